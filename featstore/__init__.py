@@ -1,0 +1,34 @@
+"""Run frozen encoders over audio once, and keep the features in a Zarr store. It never sees a label."""
+
+from featstore import arrays
+from featstore.audio.cut import Grid
+from featstore.audio.find import AUDIO_SUFFIXES, absolute, portable_path, walk
+from featstore.errors import AudioError, UsageError, name_some, nothing_readable
+from featstore.extraction.to_memory import encode
+from featstore.extraction.to_store import Extraction, extract
+from featstore.files import StrPath, replacing
+from featstore.signature import Signature
+from featstore.store.format import DEFAULT_STORE, Recording
+from featstore.store.read import Store
+
+__all__ = [
+    "AUDIO_SUFFIXES",
+    "DEFAULT_STORE",
+    "AudioError",
+    "Extraction",
+    "Grid",
+    "Recording",
+    "Signature",
+    "Store",
+    "StrPath",
+    "UsageError",
+    "absolute",
+    "arrays",
+    "encode",
+    "extract",
+    "name_some",
+    "nothing_readable",
+    "portable_path",
+    "replacing",
+    "walk",
+]

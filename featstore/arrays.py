@@ -1,0 +1,67 @@
+"""The few operations that NumPy and torch spell differently.
+
+Front ends and heads are written once against these. They run in NumPy on a CPU, which spares the import of
+torch, and in torch on an accelerator or under autograd.
+"""
+
+import sys
+from collections.abc import Callable, Hashable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+Array = Any  # a numpy.ndarray or a torch.Tensor
+
+
+def namespace(x: Array) -> Any:
+    """The module that `x` belongs to."""
+    return np if isinstance(x, np.ndarray) else sys.modules["torch"]
+
+
+def constant(like: Array, make: Callable[..., np.ndarray], *args: Hashable) -> Array:
+    """`make(*args)`, computed once and kept on the device of `like`."""
+    return _constant(namespace(like), like.device, make, args)
+
+
+@cache
+def _constant(xp: Any, device: Any, make: Callable[..., np.ndarray], args: tuple[Hashable, ...]) -> Array:
+    return xp.asarray(np.ascontiguousarray(make(*args)), device=device)
+
+
+def frames(x: Array, length: int, hop: int) -> Array:
+    """A view (..., frame, length) of the last axis."""
+    if isinstance(x, np.ndarray):
+        return np.lib.stride_tricks.sliding_window_view(x, length, axis=-1)[..., ::hop, :]
+    return x.unfold(-1, length, hop)
+
+
+def pad(x: Array, before: int, after: int) -> Array:
+    """Add zeros to both ends of the last axis."""
+    length = x.shape[-1]
+    padded = namespace(x).zeros((*x.shape[:-1], before + length + after), dtype=x.dtype, device=x.device)
+    padded[..., before : before + length] = x
+    return padded
+
+
+def sort(x: Array) -> Array:
+    """Sort along the last axis."""
+    return np.sort(x) if isinstance(x, np.ndarray) else x.sort().values
+
+
+def largest(x: Array, count: int) -> Array:
+    """The `count` largest values along the last axis, in no order."""
+    return np.partition(x, -count)[..., -count:] if isinstance(x, np.ndarray) else x.topk(count, sorted=False).values
+
+
+def take(x: Array, indices: Array) -> Array:
+    """Pick along the last axis; `indices` has as many axes as `x`, and broadcasts."""
+    return np.take_along_axis(x, indices, -1) if isinstance(x, np.ndarray) else x.take_along_dim(indices, -1)
+
+
+def sigmoid(x: Array) -> Array:
+    return 0.5 + 0.5 * np.tanh(0.5 * x) if isinstance(x, np.ndarray) else x.sigmoid()
+
+
+def relu(x: Array) -> Array:
+    return np.maximum(x, 0) if isinstance(x, np.ndarray) else x.relu()

@@ -1,0 +1,94 @@
+"""Backbones that draw a picture of the sound and give it to a frozen image encoder."""
+
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from featstore.arrays import Array, constant, namespace
+from featstore.audio.windows import View, Windows
+from featstore.backbones.base import Backbone, Network, Outputs, Recipe, Request, Run
+from featstore.backbones.weights import from_hub
+from featstore.errors import UsageError
+
+if TYPE_CHECKING:
+    import torch
+
+SIDE = 224
+KNOWN_ENCODERS = {
+    "resnet18.tv_in1k": "694f673df6520a3158624e8a89af086f59923ee4cd7436fe5bc3bc71d295ad81",
+    "resnet50.tv_in1k": "5d061a3c593d795bfe682d9b152bafbcf550579873492def3515b46db1189888",
+}
+SHORT_NAMES = {name.split(".")[0]: name for name in KNOWN_ENCODERS}
+
+
+def image_network(request: Request, *, default: str = "resnet18", stride: int | None = None) -> Network:
+    """The requested timm model, from images (segment, 1 or 3, frequency, time) in [0, 1] to a feature map.
+
+    It ends with its last stage, or with the last one that has this `stride`.
+    """
+    model = _full_name(request.encoder or default)
+    short = model.split(".")[0]
+    weights = request.weights.find(short) or from_hub(
+        short, f"timm/{model}", "model.safetensors", KNOWN_ENCODERS.get(model)
+    )
+
+    def build() -> "torch.nn.Module":
+        from featstore.networks.image import ImageEncoder
+
+        return ImageEncoder(model, weights.fetch(), stride)
+
+    return Network({"model": model, "stride": stride, "weights_sha256": weights.sha256}, build, "static")
+
+
+def _full_name(model: str) -> str:
+    if model in SHORT_NAMES or model in KNOWN_ENCODERS:
+        return SHORT_NAMES.get(model, model)
+    import timm
+
+    try:
+        settings = timm.models.get_pretrained_cfg(model, allow_unregistered=False)
+    except RuntimeError:
+        raise UsageError(f"timm has no model '{model}'. After '@', give a name from timm.list_pretrained().") from None
+    return f"{model.split('.')[0]}.{settings.tag}" if settings and settings.tag else model
+
+
+def averaged(feature_map: Array) -> dict[str, Array]:
+    return {"features": feature_map.mean(axis=(2, 3)), "map": feature_map}
+
+
+def image_backbone(
+    request: Request,
+    rates_hz: Iterable[int],
+    front_end: Recipe,
+    draw: Callable[[Windows], Array],
+    *,
+    default_encoder: str = "resnet18",
+) -> Backbone:
+    """A front end, then the encoder's last feature map, averaged."""
+    network = image_network(request, default=default_encoder)
+
+    def encode(windows: Windows, run: Run) -> Outputs:
+        return {request.name: averaged(run(network, draw(windows)))}
+
+    recipe = {"front_end": front_end, "encoder": network.recipe, "pooling": "mean"}
+    views = tuple(View(rate_hz, request.window_s) for rate_hz in rates_hz)
+    return Backbone(request.name, views, {request.name: recipe}, encode)
+
+
+def as_image(values: Array, height: int = SIDE, width: int = SIDE) -> Array:
+    """(segment, time, frequency) -> (segment, 1, height, width), each scaled to [0, 1], lowest frequency first."""
+    xp = namespace(values)
+    low, high = xp.amin(values, axis=(1, 2), keepdims=True), xp.amax(values, axis=(1, 2), keepdims=True)
+    scaled = (values - low) / (high - low + 1e-6)
+    rows = constant(values, resize_matrix, values.shape[2], height)
+    columns = constant(values, resize_matrix, values.shape[1], width)
+    return (rows @ scaled.mT @ columns.mT)[:, None]
+
+
+def resize_matrix(old: int, new: int) -> np.ndarray:
+    """(new, old) weights of linear interpolation, widened when shrinking so that no thin line is lost."""
+    scale = old / new
+    distance = np.abs((np.arange(new)[:, None] + 0.5) * scale - (np.arange(old) + 0.5))
+    weights = np.maximum(0, 1 - distance / max(scale, 1))
+    return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)

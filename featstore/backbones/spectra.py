@@ -1,0 +1,86 @@
+"""Spectrograms, and the 32 kHz one that most backbones share."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from featstore.arrays import Array, constant, frames, namespace
+from featstore.audio.windows import Windows
+
+SILENT_POWER = 1e-10
+SILENT_DB = -100.0
+BANDS_PER_BLOCK = 32
+
+
+def hz_to_mel(hz: np.ndarray | float) -> np.ndarray:
+    return 1127 * np.log1p(np.asarray(hz) / 700)
+
+
+def mel_triangles(rate_hz: int, fft_samples: int, bands: int, low_hz: float, high_hz: float) -> np.ndarray:
+    """(bin, band) triangles that are linear in mel and peak at 1, as in Kaldi, BEATs and LEAF."""
+    edges = np.linspace(hz_to_mel(low_hz), hz_to_mel(high_hz), bands + 2)
+    bins = hz_to_mel(np.fft.rfftfreq(fft_samples, 1 / rate_hz))[:, None]
+    return np.maximum(0, 1 - np.abs(bins - edges[1:-1]) / (edges[1] - edges[0]))
+
+
+def power_spectrum(framed: Array, fft_samples: int) -> Array:
+    """|FFT|^2 / fft_samples along the last axis."""
+    xp = namespace(framed)
+    # Without a norm, NumPy transforms float32 in double precision, at half the speed.
+    return xp.square(xp.abs(xp.fft.rfft(framed, fft_samples, norm="ortho")))
+
+
+def decibels(power: Array) -> Array:
+    xp = namespace(power)
+    return 10 * xp.log10(xp.clip(power, SILENT_POWER, None))
+
+
+def within_db(levels_db: Array, range_db: float = 80.0) -> Array:
+    """Raise each segment's quietest cells to `range_db` under its loudest."""
+    xp = namespace(levels_db)
+    return xp.maximum(levels_db, xp.amax(levels_db, axis=(1, 2), keepdims=True) - range_db)
+
+
+@dataclass(frozen=True)
+class Spectrogram:
+    """Hann frames that lie wholly inside the window, so that its ends add no clicks."""
+
+    rate_hz: int
+    fft_samples: int
+    hop_samples: int
+    bands: int
+    low_hz: float
+    high_hz: float
+
+    def power(self, windows: Windows) -> Array:
+        """(segment, frame, bin)"""
+        wave = windows.at(self.rate_hz)
+        framed = frames(wave, self.fft_samples, self.hop_samples) * constant(wave, self._hann)
+        return power_spectrum(framed, self.fft_samples)
+
+    def mel_db(self, windows: Windows) -> Array:
+        """(segment, frame, band)"""
+        power = windows.shared(self.power)
+        blocks = []
+        for first_band in range(0, self.bands, BANDS_PER_BLOCK):  # a band covers few bins: skip the zeros
+            low, high = self._bins(first_band)
+            blocks.append(power[..., low:high] @ constant(power, self._block, first_band))
+        return decibels(namespace(power).concatenate(blocks, axis=-1))
+
+    def _hann(self) -> np.ndarray:
+        return (np.hanning(self.fft_samples + 1)[:-1] * np.sqrt(self.fft_samples)).astype(np.float32)
+
+    def _triangles(self) -> np.ndarray:
+        return mel_triangles(self.rate_hz, self.fft_samples, self.bands, self.low_hz, self.high_hz).astype(np.float32)
+
+    @cache  # noqa: B019 (the instances are a few module-level constants)
+    def _bins(self, first_band: int) -> tuple[int, int]:
+        used = np.flatnonzero(self._triangles()[:, first_band : first_band + BANDS_PER_BLOCK].any(axis=1))
+        return int(used[0]), int(used[-1]) + 1
+
+    def _block(self, first_band: int) -> np.ndarray:
+        return self._triangles()[slice(*self._bins(first_band)), first_band : first_band + BANDS_PER_BLOCK]
+
+
+BIRD_BAND = Spectrogram(rate_hz=32_000, fft_samples=1024, hop_samples=320, bands=128, low_hz=150, high_hz=14_000)

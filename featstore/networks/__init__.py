@@ -1,0 +1,1 @@
+"""The frozen networks, in torch. Imported only to export a graph or to run on an accelerator."""

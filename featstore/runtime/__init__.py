@@ -1,0 +1,1 @@
+"""Running backbones on a device, at a precision that has been checked."""

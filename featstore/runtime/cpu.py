@@ -1,0 +1,50 @@
+"""The CPU engine: each worker takes a span through resampling, front ends and graphs on one core."""
+
+import threading
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from featstore.audio.cut import Span
+from featstore.audio.windows import windows_of
+from featstore.backbones.base import Backbone
+from featstore.runtime.engine import ACTIVITY, Encoded, Engine, Work
+from featstore.runtime.graphs import Graphs
+
+
+class CpuEngine(Engine):
+    device = "cpu"
+    fast_precision = "int8"
+
+    def __init__(self, workers: int) -> None:
+        self.workers = workers
+        self._pool = ThreadPoolExecutor(workers, "encode")
+        self._room = threading.Semaphore(workers + 1)
+        self._graphs: dict[tuple[Backbone, str], Graphs] = {}
+        self._one_blas_thread = threadpool_limits(1, "blas")
+
+    def submit(self, work: Work, span: Span) -> Future[Encoded]:
+        for backbone, precision in work.encoders:
+            self._graphs.setdefault((backbone, precision), Graphs(backbone, work.window_s, precision))
+        self._room.acquire()
+        future = self._pool.submit(self._encode, work, span)
+        future.add_done_callback(lambda _: self._room.release())
+        return future
+
+    def _encode(self, work: Work, span: Span) -> Encoded:
+        windows = windows_of(span, work.window_s, work.views)
+        # One segment at a time stays in the core's cache, and cannot depend on its neighbours.
+        rows = [work.compute(windows[i : i + 1], lambda *key: self._graphs[key]) for i in range(len(windows))]
+        with np.errstate(over="ignore"):  # what overflows is infinite, and the pipeline refuses it
+            return {
+                path: np.concatenate([row[path] for row in rows], dtype=np.float32 if path == ACTIVITY else np.float16)
+                for path in rows[0]
+            }
+
+    def unload(self, backbone: Backbone, precision: str) -> None:
+        self._graphs.pop((backbone, precision), None)
+
+    def close(self) -> None:
+        self._pool.shutdown(cancel_futures=True)
+        self._one_blas_thread.restore_original_limits()

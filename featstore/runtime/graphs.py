@@ -1,0 +1,94 @@
+"""Networks as cached ONNX graphs, run one segment and one thread to a call."""
+
+import hashlib
+import json
+import logging
+import os
+import platform
+import threading
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import platformdirs
+
+from featstore.audio import signals
+from featstore.audio.windows import windows_of
+from featstore.backbones.base import Backbone, Network
+from featstore.files import replacing
+
+log = logging.getLogger("featstore")
+GRAPH_VERSION = 1  # raise it when the export or the calibration changes
+_LOADING = threading.RLock()  # torch exports one model at a time
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("FEATSTORE_CACHE") or platformdirs.user_cache_dir("featstore"))
+
+
+def int8_products_saturate() -> bool:
+    """x86 without VNNI adds pairs of products in 16 bits, so its weights must keep to 7."""
+    features = np._core._multiarray_umath.__cpu_features__  # type: ignore[attr-defined]
+    return platform.machine().lower() in ("x86_64", "amd64") and not features.get("AVX512VNNI")
+
+
+class Graphs:
+    """Runs one backbone's networks at one precision."""
+
+    def __init__(self, backbone: Backbone, window_s: float, precision: str) -> None:
+        self.backbone, self.window_s, self.precision = backbone, window_s, precision
+        self._sessions: dict[Network, onnxruntime.InferenceSession] = {}
+
+    def __call__(self, network: Network, inputs: np.ndarray) -> np.ndarray:
+        if network not in self._sessions:
+            self._load(network, inputs[:1])
+        # A call for each segment: int8 ranges found at run time then cannot depend on the batch.
+        outputs = [self._sessions[network].run(None, {"input": row[None]})[0] for row in inputs]
+        return outputs[0] if len(outputs) == 1 else np.concatenate(outputs)
+
+    def _load(self, network: Network, example: np.ndarray) -> None:
+        with _LOADING:
+            if network not in self._sessions:
+                options = onnxruntime.SessionOptions()
+                options.intra_op_num_threads = 1
+                options.log_severity_level = 3
+                path = self._graph(network, example, self.precision)
+                self._sessions[network] = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+
+    def _graph(self, network: Network, example: np.ndarray, precision: str) -> Path:
+        seven_bits = int8_products_saturate()
+        identity = [GRAPH_VERSION, network.recipe, example.shape]
+        if precision == "int8":
+            identity += [seven_bits, list(self.backbone.recipes.values())]
+        digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:24]
+        path = cache_folder() / f"{network.recipe['model']}-{precision}-{digest}.onnx"
+        if path.exists():
+            return path
+
+        from featstore.runtime import export
+
+        module = None if (precision, network.int8) == ("int8", "static") else network.build()
+        log.info("Preparing %s in %s for this machine (first use only).", network.recipe["model"], precision)
+        with replacing(path) as scratch:
+            if module is None:
+                float_path, examples = self._graph(network, example, "fp32"), self._calibration_inputs(network)
+                export.static_int8(float_path, examples, scratch, seven_bit_weights=seven_bits)
+            elif precision == "int8":
+                export.dynamic_int8(module, example, scratch, seven_bit_weights=seven_bits)
+            else:
+                export.float32(module, example, scratch)
+        return path
+
+    def _calibration_inputs(self, network: Network) -> list[np.ndarray]:
+        """What the network is fed when the backbone runs, in float32, on generated signals."""
+        exact, fed = Graphs(self.backbone, self.window_s, "fp32"), defaultdict(list)
+
+        def record(called: Network, inputs: np.ndarray) -> np.ndarray:
+            fed[called].append(inputs)
+            return exact(called, inputs)
+
+        windows = windows_of(signals.calibration(self.window_s), self.window_s, self.backbone.views)
+        for row in range(len(windows)):
+            self.backbone.encode(windows[row : row + 1], record)
+        return fed[network]

@@ -1,0 +1,1 @@
+"""The Zarr store: its format, its reader and its writer."""

@@ -1,0 +1,74 @@
+"""Buffered writes to one array of a store."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import zarr
+from zarr.storage import LocalStore, StorePath
+
+from featstore.files import flush_to_disk, replacing
+from featstore.store.format import read_json
+
+UNBOUNDED_ROWS = 1 << 40
+
+
+def write_json(path: Path, content: Any) -> None:
+    with replacing(path) as scratch:
+        scratch.write_text(json.dumps(content, indent=1), encoding="utf-8")
+
+
+class Column:
+    """Rows may be written past the length that readers see, which changes only in `publish`."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.metadata = read_json(folder / "zarr.json")
+        unbounded = self.metadata | {"shape": [UNBOUNDED_ROWS, *self.metadata["shape"][1:]]}
+        self._array = zarr.Array.from_dict(StorePath(LocalStore(folder)), unbounded)
+        self._shard_rows = (self._array.shards or self._array.chunks)[0]
+        self._held: list[tuple[int, np.ndarray]] = []  # all in one shard, which is rewritten whole
+        self._unsynced: set[int] = set()
+
+    def write(self, first_row: int, values: np.ndarray) -> None:
+        while len(values):
+            shard = first_row // self._shard_rows
+            if self._held and self._held[0][0] // self._shard_rows != shard:
+                self._write_held()
+            count = min(len(values), (shard + 1) * self._shard_rows - first_row)
+            self._held.append((first_row, values[:count]))
+            first_row, values = first_row + count, values[count:]
+
+    def blank(self, rows: slice) -> None:
+        """Write the fill value, over whatever a killed run may have left there."""
+        fill = np.asarray(self._array.fill_value, self._array.dtype)
+        self.write(rows.start, np.broadcast_to(fill, (rows.stop - rows.start, *self._array.shape[1:])))
+
+    def _write_held(self) -> None:
+        low, high = min(first for first, _ in self._held), max(first + len(values) for first, values in self._held)
+        block = np.empty((high - low, *self._array.shape[1:]), self._array.dtype)
+        written = np.zeros(len(block), bool)
+        for first, values in self._held:
+            block[first - low : first - low + len(values)] = values
+            written[first - low : first - low + len(values)] = True
+        if not written.all():
+            block[~written] = np.asarray(self._array[low:high])[~written]
+        self._array[low:high] = block
+        self._unsynced.add(low // self._shard_rows)
+        self._held = []
+
+    def flush(self) -> None:
+        """Put every row on the disk itself."""
+        if self._held:
+            self._write_held()
+        for shard in self._unsynced:
+            path = self.folder / self._array.metadata.encode_chunk_key((shard, *[0] * (self._array.ndim - 1)))
+            if path.exists():  # zarr keeps no file for a shard of fill values
+                flush_to_disk(path)
+        self._unsynced.clear()
+
+    def publish(self, length: int) -> None:
+        if self.metadata["shape"][0] != length:
+            self.metadata["shape"][0] = length
+            write_json(self.folder / "zarr.json", self.metadata)
