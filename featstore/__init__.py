@@ -1,6 +1,7 @@
 """Run frozen encoders over audio once, and keep the features in a Zarr store. It never sees a label."""
 
 from featstore import arrays
+from featstore.audio.clip import read_clip
 from featstore.audio.cut import Grid
 from featstore.audio.find import AUDIO_SUFFIXES, absolute, portable_path, walk
 from featstore.errors import AudioError, UsageError, name_some, nothing_readable
@@ -29,6 +30,7 @@ __all__ = [
     "name_some",
     "nothing_readable",
     "portable_path",
+    "read_clip",
     "replacing",
     "walk",
 ]

@@ -36,7 +36,9 @@ class Grid:
     def __post_init__(self) -> None:
         low, high = WINDOW_LIMITS_S
         if not low <= self.window_s <= high:
-            raise UsageError(f"a window of {self.window_s:g} s is out of range. Give --window from {low:g} to {high:g}.")
+            raise UsageError(
+                f"a window of {self.window_s:g} s is out of range. Give --window from {low:g} to {high:g}."
+            )
         if not SHORTEST_HOP_S <= self.hop_s <= self.window_s:
             raise UsageError(
                 f"a hop of {self.hop_s:g} s is out of range. "

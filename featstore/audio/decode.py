@@ -23,6 +23,7 @@ class Audio:
     blocks: Iterator[np.ndarray]
     declared_s: float = 0.0  # the header's word, good for a progress bar only
     comment: str = ""
+    first_sample: int = 0  # at or before the time asked for: not every format can seek
 
 
 def content_hash(path: Path) -> str:
@@ -32,13 +33,13 @@ def content_hash(path: Path) -> str:
 
 
 @contextmanager
-def open_audio(path: Path) -> Iterator[Audio]:
+def open_audio(path: Path, start_s: float = 0.0) -> Iterator[Audio]:
     """Open any audio file as a stream of the mean of its channels. Raises `AudioError` with the reason."""
     if path.stat().st_size == 0:
         raise AudioError("the file is empty")
     with ExitStack() as stack:
         try:
-            audio = stack.enter_context(_libsndfile(path))
+            audio = stack.enter_context(_libsndfile(path, start_s))
         except soundfile.LibsndfileError:
             audio = stack.enter_context(_ffmpeg(path))
         low, high = RATE_LIMITS_HZ
@@ -64,7 +65,7 @@ class _Sequential(soundfile.SoundFile):
 
 
 @contextmanager
-def _libsndfile(path: Path) -> Iterator[Audio]:
+def _libsndfile(path: Path, start_s: float) -> Iterator[Audio]:
     def blocks() -> Iterator[np.ndarray]:
         try:
             while len(block := file.read(BLOCK_SAMPLES // file.channels, dtype="float32", always_2d=True)):
@@ -74,7 +75,8 @@ def _libsndfile(path: Path) -> Iterator[Audio]:
 
     # By descriptor, so that the content decides the format and not the name.
     with path.open("rb") as raw, _Sequential(os.dup(raw.fileno())) as file:
-        yield Audio(file.samplerate, file.channels, blocks(), file.frames / file.samplerate, file.comment)
+        first = file.seek(int(start_s * file.samplerate)) if start_s else 0
+        yield Audio(file.samplerate, file.channels, blocks(), file.frames / file.samplerate, file.comment, first)
 
 
 @contextmanager

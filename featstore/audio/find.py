@@ -8,8 +8,8 @@ from featstore.errors import UsageError
 from featstore.files import StrPath
 
 AUDIO_SUFFIXES = frozenset(
-    [".wav", ".wave", ".rf64", ".w64", ".flac", ".mp3", ".ogg", ".oga", ".opus"]
-    + [".aif", ".aiff", ".aifc", ".caf", ".au", ".m4a", ".mp4", ".aac", ".wma", ".wv"]
+    {".wav", ".wave", ".rf64", ".w64", ".flac", ".mp3", ".ogg", ".oga", ".opus"}
+    | {".aif", ".aiff", ".aifc", ".caf", ".au", ".m4a", ".mp4", ".aac", ".wma", ".wv"}
 )
 
 

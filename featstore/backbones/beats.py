@@ -8,7 +8,7 @@ from featstore.arrays import Array, constant, frames, namespace
 from featstore.audio.windows import View, Windows
 from featstore.backbones.base import Backbone, Network, Outputs, Request, Run
 from featstore.backbones.image import SIDE, as_image, averaged, image_network
-from featstore.backbones.spectra import mel_triangles, power_spectrum
+from featstore.backbones.spectra import kaldi_triangles, power_spectrum
 from featstore.backbones.weights import from_hub
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ def _povey_window() -> np.ndarray:
 
 
 def _mel_matrix() -> np.ndarray:
-    return (mel_triangles(RATE_HZ, FFT_SAMPLES, BANDS, 20, RATE_HZ / 2) * FFT_SAMPLES).astype(np.float32)
+    return (kaldi_triangles(RATE_HZ, FFT_SAMPLES, BANDS, 20, RATE_HZ / 2) * FFT_SAMPLES).astype(np.float32)
 
 
 def build(request: Request) -> Backbone:

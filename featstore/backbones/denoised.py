@@ -1,5 +1,6 @@
-"""`denoised`: a log-mel spectrogram less its noise floor, through the middle of an image encoder."""
+"""`denoised`: what stands above a mel spectrogram's noise floor, through the middle of an image encoder."""
 
+import math
 from dataclasses import asdict
 
 import numpy as np
@@ -7,36 +8,40 @@ import numpy as np
 from featstore.arrays import Array, constant, largest, namespace, relu, sort, take
 from featstore.audio.windows import View, Windows
 from featstore.backbones.base import Backbone, Outputs, Request, Run
-from featstore.backbones.image import image_network
+from featstore.backbones.image import image_network, resized
 from featstore.backbones.spectra import BIRD_BAND, SILENT_DB
 
-FLOOR_QUANTILE = 0.5
-FLOOR_NEIGHBOUR_BANDS = 41
-FLOOR_CAP_DB = 10.0
-LEAST_RANGE_DB = 10.0
+FLOOR_NEIGHBOUR_BANDS = 81
+FLOOR_CAP_DB = 15.0
+GATE_DB = 6.0  # noise itself reaches about this far above its median
+POWER_EXPONENT = 0.65
+# Squeezed in frequency, a call at a slightly other pitch looks the same; stretched in time, quick notes stay apart.
+HEIGHT, TIME_STRETCH = 64, 2
 ACTIVE_CELLS = 400
 
 
+def real_frames(windows: Windows) -> Array:
+    """(segment, frame): true for frames that hold no padding."""
+    mel_db = windows.shared(BIRD_BAND.mel_db)
+    return constant(mel_db, _frame_ends_s, mel_db.shape[1]) <= windows.real_s[:, None]
+
+
 def above_floor_db(windows: Windows) -> Array:
-    """(segment, band, frame): decibels above each band's noise floor; 0 in padding and digital silence."""
+    """(segment, frame, band): decibels above each band's median; 0 in padding and digital silence."""
     mel_db = windows.shared(BIRD_BAND.mel_db)
     xp = namespace(mel_db)
-    frame_ends_s = constant(mel_db, _frame_ends_s, mel_db.shape[1])
-    real = (frame_ends_s <= windows.real_s[:, None]) & (xp.amax(mel_db, axis=2) > SILENT_DB + 0.01)
-    real = real[:, None]
-    levels_db = mel_db.mT
-
-    ranks = (real.sum(axis=2, keepdims=True) * int(100 * FLOOR_QUANTILE)) // 100
-    floor_db = take(sort(xp.where(real, levels_db, np.inf)), ranks)
+    heard = (windows.shared(real_frames) & (xp.amax(mel_db, axis=2) > SILENT_DB + 0.01))[..., None]
+    middle = heard.sum(axis=1, keepdims=True) // 2
+    floor_db = take(sort(xp.where(heard, mel_db, np.inf).mT), middle)[..., 0]
     # A band that is far above its neighbours all the time holds a trill or a whistle, not noise.
-    neighbours_db = floor_db[:, constant(mel_db, _neighbours), 0]
-    floor_db = xp.minimum(floor_db, sort(neighbours_db)[..., FLOOR_NEIGHBOUR_BANDS // 2, None] + FLOOR_CAP_DB)
-    return relu(levels_db - floor_db) * real
+    neighbours_db = sort(floor_db[:, constant(mel_db, _neighbours)])[..., FLOOR_NEIGHBOUR_BANDS // 2]
+    return relu(mel_db - xp.minimum(floor_db, neighbours_db + FLOOR_CAP_DB)[:, None]) * heard
 
 
 def _frame_ends_s(count: int) -> np.ndarray:
-    ends = np.arange(count) * BIRD_BAND.hop_samples + BIRD_BAND.fft_samples
-    return ((ends - 0.5) / BIRD_BAND.rate_hz).astype(np.float32)
+    ends_s = (np.arange(count) * BIRD_BAND.hop_samples + BIRD_BAND.fft_samples - 0.5) / BIRD_BAND.rate_hz
+    ends_s[0] = 0  # a clip shorter than one frame still has that frame
+    return ends_s.astype(np.float32)
 
 
 def _neighbours() -> np.ndarray:
@@ -50,13 +55,19 @@ def activity_db(windows: Windows) -> Array:
 
 
 def draw(windows: Windows) -> Array:
-    levels_db = windows.shared(above_floor_db)
-    xp = namespace(levels_db)
-    return (levels_db / xp.clip(xp.amax(levels_db, axis=(1, 2), keepdims=True), LEAST_RANGE_DB, None))[:, None]
+    """Level on a nearly linear scale lets the nearest bird outshine its echo and the birds behind it."""
+    mel_db = windows.shared(BIRD_BAND.mel_db)
+    xp = namespace(mel_db)
+    level = xp.exp(mel_db * (POWER_EXPONENT * math.log(10) / 10)) * relu(windows.shared(above_floor_db) - GATE_DB)
+    level = level / xp.clip(xp.amax(level, axis=(1, 2), keepdims=True), 1e-20, None)
+    # A short clip is repeated, which the maximum over time does not see: its length is no cue.
+    segments, frames = (constant(mel_db, np.arange, count) for count in level.shape[:2])
+    repeated = level[segments[:, None], frames % windows.shared(real_frames).sum(axis=1, keepdims=True)]
+    return resized(repeated, HEIGHT, TIME_STRETCH * len(frames))
 
 
 def build(request: Request) -> Backbone:
-    network = image_network(request, stride=16)
+    network = image_network(request, strides=(8, 16))
 
     def encode(windows: Windows, run: Run) -> Outputs:
         feature_map = run(network, draw(windows))
@@ -64,10 +75,12 @@ def build(request: Request) -> Backbone:
 
     front_end = asdict(BIRD_BAND) | {
         "image": "denoised",
-        "floor_quantile": FLOOR_QUANTILE,
         "floor_neighbour_bands": FLOOR_NEIGHBOUR_BANDS,
         "floor_cap_db": FLOOR_CAP_DB,
-        "least_range_db": LEAST_RANGE_DB,
+        "gate_db": GATE_DB,
+        "power_exponent": POWER_EXPONENT,
+        "height": HEIGHT,
+        "time_stretch": TIME_STRETCH,
     }
     recipe = {"front_end": front_end, "encoder": network.recipe, "pooling": "max over time"}
     return Backbone(request.name, (View(BIRD_BAND.rate_hz, request.window_s),), {request.name: recipe}, encode)

@@ -22,10 +22,10 @@ KNOWN_ENCODERS = {
 SHORT_NAMES = {name.split(".")[0]: name for name in KNOWN_ENCODERS}
 
 
-def image_network(request: Request, *, default: str = "resnet18", stride: int | None = None) -> Network:
+def image_network(request: Request, *, default: str = "resnet18", strides: tuple[int, ...] = ()) -> Network:
     """The requested timm model, from images (segment, 1 or 3, frequency, time) in [0, 1] to a feature map.
 
-    It ends with its last stage, or with the last one that has this `stride`.
+    The map is its last stage's, or those of the stages with these `strides`, stacked.
     """
     model = _full_name(request.encoder or default)
     short = model.split(".")[0]
@@ -36,9 +36,9 @@ def image_network(request: Request, *, default: str = "resnet18", stride: int | 
     def build() -> "torch.nn.Module":
         from featstore.networks.image import ImageEncoder
 
-        return ImageEncoder(model, weights.fetch(), stride)
+        return ImageEncoder(model, weights.fetch(), strides)
 
-    return Network({"model": model, "stride": stride, "weights_sha256": weights.sha256}, build, "static")
+    return Network({"model": model, "strides": strides, "weights_sha256": weights.sha256}, build, "static")
 
 
 def _full_name(model: str) -> str:
@@ -80,10 +80,14 @@ def as_image(values: Array, height: int = SIDE, width: int = SIDE) -> Array:
     """(segment, time, frequency) -> (segment, 1, height, width), each scaled to [0, 1], lowest frequency first."""
     xp = namespace(values)
     low, high = xp.amin(values, axis=(1, 2), keepdims=True), xp.amax(values, axis=(1, 2), keepdims=True)
-    scaled = (values - low) / (high - low + 1e-6)
+    return resized((values - low) / (high - low + 1e-6), height, width)
+
+
+def resized(values: Array, height: int, width: int) -> Array:
+    """(segment, time, frequency) -> (segment, 1, height, width)"""
     rows = constant(values, resize_matrix, values.shape[2], height)
     columns = constant(values, resize_matrix, values.shape[1], width)
-    return (rows @ scaled.mT @ columns.mT)[:, None]
+    return (rows @ values.mT @ columns.mT)[:, None]
 
 
 def resize_matrix(old: int, new: int) -> np.ndarray:

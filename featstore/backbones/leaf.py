@@ -8,7 +8,7 @@ import numpy as np
 from featstore.arrays import Array, constant, frames, namespace, pad
 from featstore.backbones.base import Backbone, Request
 from featstore.backbones.image import SIDE, as_image, image_backbone
-from featstore.backbones.spectra import mel_triangles
+from featstore.backbones.spectra import kaldi_triangles
 from featstore.errors import UsageError
 
 RATE_HZ = 16_000
@@ -21,7 +21,7 @@ def initial_parameters(
     rate_hz: int = RATE_HZ, channels: int = 40, low_hz: float = 60, high_hz: float = 7800
 ) -> dict[str, np.ndarray]:
     """The standard initialisation, which imitates a mel spectrogram. One value per channel."""
-    response = np.sqrt(mel_triangles(rate_hz, 512, channels, low_hz, high_hz))
+    response = np.sqrt(kaldi_triangles(rate_hz, 512, channels, low_hz, high_hz))
     width_bins = (response >= response.max(axis=0) / 2).sum(axis=0)
     same_for_all = {"pool_width": 0.4, "smooth": 0.04, "alpha": 0.96, "delta": 2.0, "root": 2.0}
     return {

@@ -17,8 +17,8 @@ def hz_to_mel(hz: np.ndarray | float) -> np.ndarray:
     return 1127 * np.log1p(np.asarray(hz) / 700)
 
 
-def mel_triangles(rate_hz: int, fft_samples: int, bands: int, low_hz: float, high_hz: float) -> np.ndarray:
-    """(bin, band) triangles that are linear in mel and peak at 1, as in Kaldi, BEATs and LEAF."""
+def kaldi_triangles(rate_hz: int, fft_samples: int, bands: int, low_hz: float, high_hz: float) -> np.ndarray:
+    """(bin, band) triangles that are linear in mel and peak at 1, which BEATs and LEAF use."""
     edges = np.linspace(hz_to_mel(low_hz), hz_to_mel(high_hz), bands + 2)
     bins = hz_to_mel(np.fft.rfftfreq(fft_samples, 1 / rate_hz))[:, None]
     return np.maximum(0, 1 - np.abs(bins - edges[1:-1]) / (edges[1] - edges[0]))
@@ -59,20 +59,30 @@ class Spectrogram:
         framed = frames(wave, self.fft_samples, self.hop_samples) * constant(wave, self._hann)
         return power_spectrum(framed, self.fft_samples)
 
-    def mel_db(self, windows: Windows) -> Array:
+    def mel_power(self, windows: Windows) -> Array:
         """(segment, frame, band)"""
         power = windows.shared(self.power)
         blocks = []
         for first_band in range(0, self.bands, BANDS_PER_BLOCK):  # a band covers few bins: skip the zeros
             low, high = self._bins(first_band)
             blocks.append(power[..., low:high] @ constant(power, self._block, first_band))
-        return decibels(namespace(power).concatenate(blocks, axis=-1))
+        return namespace(power).concatenate(blocks, axis=-1)
+
+    def mel_db(self, windows: Windows) -> Array:
+        return decibels(windows.shared(self.mel_power))
 
     def _hann(self) -> np.ndarray:
         return (np.hanning(self.fft_samples + 1)[:-1] * np.sqrt(self.fft_samples)).astype(np.float32)
 
     def _triangles(self) -> np.ndarray:
-        return mel_triangles(self.rate_hz, self.fft_samples, self.bands, self.low_hz, self.high_hz).astype(np.float32)
+        """(bin, band), of equal area on Slaney's scale (linear to 1 kHz, logarithmic above), as in librosa."""
+        step = np.log(6.4) / 27
+        ends = [hz * 3 / 200 if hz < 1000 else 15 + np.log(hz / 1000) / step for hz in (self.low_hz, self.high_hz)]
+        mels = np.linspace(ends[0], ends[1], self.bands + 2)
+        edges_hz = np.where(mels < 15, mels * 200 / 3, 1000 * np.exp((mels - 15) * step))
+        bins_hz = np.fft.rfftfreq(self.fft_samples, 1 / self.rate_hz)
+        corners = np.lib.stride_tricks.sliding_window_view(edges_hz, 3)
+        return np.stack([np.interp(bins_hz, c, [0, 2 / (c[2] - c[0]), 0]) for c in corners], axis=1, dtype=np.float32)
 
     @cache  # noqa: B019 (the instances are a few module-level constants)
     def _bins(self, first_band: int) -> tuple[int, int]:

@@ -57,9 +57,7 @@ def build_backbones(
     """Each backbone with the weight files that it uses. What `stored` holds must come out with the same recipe."""
     built = {}
     for name in names:
-        remembered = {
-            key: path for s in stored.values() if s.backbone == name for key, path in s.weight_files.items()
-        }
+        remembered = {key: path for s in stored.values() if s.backbone == name for key, path in s.weight_files.items()}
         files = WeightFiles(remembered | {key.lower(): path for key, path in weights.items()})
         backbone = build_backbone(name, window_s, files)
         for entry in backbone.recipes.keys() & stored.keys():

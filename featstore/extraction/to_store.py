@@ -167,7 +167,9 @@ class _Run:
                 chosen = precisions.choose(engine, backbone, window_s, active) if precision == "auto" else precision
             self.precisions[backbone] = chosen
             self.probe |= precisions.encode_probe(engine, backbone, chosen, window_s, self.maps)
-        log.info("Encoding on %s: %s.", engine.device, ", ".join(f"{b.name} in {p}" for b, p in self.precisions.items()))
+        log.info(
+            "Encoding on %s: %s.", engine.device, ", ".join(f"{b.name} in {p}" for b, p in self.precisions.items())
+        )
         if self.maps:
             log.info("The maps will take up to %.2f GB of disk.", self._map_bytes() / 1e9)
 

@@ -58,7 +58,9 @@ class Layer(nn.Module):
             attended = (query @ key.mT / math.sqrt(query.shape[-1]) + bias).softmax(dim=-1) @ value
         else:
             attended = functional.scaled_dot_product_attention(query, key, value, bias)
-        x = self.attention_norm(self.attention_out(attended.transpose(1, 2).flatten(2)).add(x, alpha=self.residual_gain))
+        x = self.attention_norm(
+            self.attention_out(attended.transpose(1, 2).flatten(2)).add(x, alpha=self.residual_gain)
+        )
         return self.final_norm(self.contract(functional.gelu(self.expand(x))).add(x, alpha=self.residual_gain))
 
 

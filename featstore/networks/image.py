@@ -11,12 +11,12 @@ from featstore.networks.checkpoints import check_tensors, read_checkpoint
 
 
 class ImageEncoder(nn.Module):
-    """Images (batch, 1 or 3, height, width) in [0, 1] -> the map of the last stage, or of the last with `stride`."""
+    """Images (batch, 1 or 3, height, width) in [0, 1] -> the map of the last stage, or of those with `strides`."""
 
     mean: Tensor
     deviation: Tensor
 
-    def __init__(self, name: str, weights_path: Path, stride: int | None = None) -> None:
+    def __init__(self, name: str, weights_path: Path, strides: tuple[int, ...] = ()) -> None:
         super().__init__()
         model = timm.create_model(name)
         tensors = read_checkpoint(weights_path)
@@ -26,17 +26,24 @@ class ImageEncoder(nn.Module):
         check_tensors(tensors, {key: tuple(value.shape) for key, value in state.items()}, weights_path, name)
         model.load_state_dict(tensors)
 
-        stages = getattr(model, "feature_info", [])
-        indices = [index for index, stage in enumerate(stages) if stride in (None, stage["reduction"])]
-        if not indices or not hasattr(model, "forward_intermediates"):
+        last_with = {stage["reduction"]: index for index, stage in enumerate(getattr(model, "feature_info", []))}
+        if not last_with or not last_with.keys() >= set(strides) or not hasattr(model, "forward_intermediates"):
             raise UsageError(f"timm's {name} has no feature map that this backbone can use. Try resnet18.")
-        self.model, self.stage = model, indices[-1]
+        self.model, self.stages = model, [last_with[stride] for stride in strides] or [max(last_with.values())]
         self.register_buffer("mean", torch.tensor(model.pretrained_cfg["mean"])[:, None, None])
         self.register_buffer("deviation", torch.tensor(model.pretrained_cfg["std"])[:, None, None])
         self.eval()
 
     def forward(self, images: Tensor) -> Tensor:
         normalised = (images - self.mean) / self.deviation
-        return self.model.forward_intermediates(
-            normalised, indices=[self.stage], stop_early=True, intermediates_only=True
-        )[0]
+        *finer, coarsest = self.model.forward_intermediates(
+            normalised, indices=self.stages, stop_early=True, intermediates_only=True
+        )
+        return torch.cat([*(_folded(map_, coarsest.shape[2]) for map_ in finer), coarsest], dim=1)
+
+
+def _folded(feature_map: Tensor, height: int) -> Tensor:
+    """Fit a finer map to a coarser one's grid: by the maximum over time, and by moving rows into channels."""
+    factor = feature_map.shape[2] // height
+    pooled = nn.functional.max_pool2d(feature_map, (1, factor), ceil_mode=True)
+    return pooled.unflatten(2, (height, factor)).transpose(2, 3).flatten(1, 2)

@@ -1,0 +1,189 @@
+"""The `featstore` and `heads` commands. Each parses, calls one function and prints; heavy imports stay inside."""
+
+import json
+import logging
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+
+class Commands(click.Group):
+    """Results go to stdout and the rest to stderr; a user's mistake ends in a short message."""
+
+    def invoke(self, context: click.Context) -> Any:
+        for name in ("featstore", "heads"):
+            logger = logging.getLogger(name)
+            logger.handlers, logger.propagate = [logging.StreamHandler()], False
+            logger.setLevel(logging.INFO)
+        try:
+            return super().invoke(context)
+        except (BrokenPipeError, click.ClickException, click.exceptions.Exit, click.Abort):
+            raise
+        except Exception as error:
+            from featstore import UsageError
+
+            if isinstance(error, UsageError | OSError):
+                raise click.ClickException(str(error)) from error
+            raise
+
+
+def _parse_weights(_context: click.Context, _option: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
+    for value in values:
+        if "=" not in value:
+            raise click.ClickException(f"--weights '{value}' names no network. Write it as NAME=FILE, like beats=FILE.")
+    return dict(value.split("=", 1) for value in values)
+
+
+def options(*decorators: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def apply(command: Any) -> Any:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return apply
+
+
+SETTINGS = {"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 110}
+store_option = click.option("--store", default="features.zarr", metavar="PATH", help="The feature store.")
+head_option = click.option("--head", default="head", metavar="FOLDER", help="A folder that `heads train` wrote.")
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+encoder_options = options(
+    click.option(
+        "--weights",
+        multiple=True,
+        metavar="NAME=FILE",
+        callback=_parse_weights,
+        help="A weights file in place of the download, for beats, leaf, resnet18 or another timm model.",
+    ),
+    click.option("--device", default="auto", help="auto, cpu, cuda, cuda:N or mps."),
+    click.option("--workers", type=int, help="Threads to use.  [default: one for each usable core]"),
+)
+label_options = options(
+    click.option("--labels", metavar="PATH", help="A CSV or a folder.  [default: the recordings' class folders]"),
+    click.option(
+        "--group-by",
+        metavar="PATTERN",
+        help="Keep files together in a split: folder, folder:N (N levels up), or a regular expression on the name.",
+    ),
+)
+
+
+@click.group(cls=Commands, context_settings=SETTINGS)
+@click.version_option(package_name="featstore-heads")
+def featstore() -> None:
+    """Run frozen encoders over audio once, and keep the features in a Zarr store."""
+
+
+@featstore.command()
+@click.argument("audio", nargs=-1)
+@store_option
+@click.option(
+    "--backbone",
+    "backbones",
+    multiple=True,
+    metavar="NAME",
+    help="denoised, spectral, mel, stft, mfcc, beats, leaf, mel-high, mel-low or dualstack; NAME@MODEL takes another "
+    "timm encoder. Repeatable.  [default: the store's, else denoised]",
+)
+@click.option("--window", "window_s", type=float, help="Seconds in a segment.  [default: the store's, else 3]")
+@click.option("--hop", "hop_s", type=float, help="Seconds between segments.  [default: the store's, else the window]")
+@click.option("--maps", is_flag=True, help="Also keep the feature maps, which have a time axis.")
+@click.option(
+    "--with-denoised/--no-denoised", "with_default", default=True, help="Whether beats and leaf bring denoised along."
+)
+@click.option("--precision", type=click.Choice(["auto", "fp32", "fp16", "int8"], False), default="auto")
+@encoder_options
+def extract(audio: tuple[str, ...], store: str, **settings: Any) -> None:
+    """Encode whatever the store lacks of AUDIO (files or folders).
+
+    By default, AUDIO is the store's remembered sources, else the current folder.
+    """
+    from featstore import extract, portable_path
+
+    done = extract(audio, store, progress=True, **settings)
+    for path, reason in done.skipped.items():
+        click.echo(f"Skipped {click.format_filename(portable_path(path, Path.cwd()))}: {reason}.", err=True)
+    click.echo(
+        f"{store}: {done.encoded} files encoded ({done.segments} segments, {done.duration_s / 60:.1f} min), "
+        f"{done.unchanged} unchanged, {len(done.skipped)} skipped. Backbones: {', '.join(done.backbones)}."
+    )
+
+
+@featstore.command()
+@store_option
+@json_option
+def info(store: str, as_json: bool) -> None:
+    """Show what a store holds."""
+    from featstore import Store
+
+    facts = Store(store).info()
+    if as_json:
+        return click.echo(json.dumps(facts, indent=1))
+    click.echo(f"{store}: {facts['recordings']} recordings, {facts['duration_s'] / 3600:.2f} h")
+    click.echo(f"{facts['segments']} segments of {facts['window_s']:g} s, one every {facts['hop_s']:g} s")
+    click.echo(f"from {', '.join(facts['sources'])}")
+    for name, entry in facts["backbones"].items():
+        shape, maps = " x ".join(map(str, entry["shape"])), ", with maps" * entry["maps"]
+        click.echo(f"  {name}: {shape}, {entry['precision']}, {entry['segments']} segments{maps}")
+
+
+@click.group(cls=Commands, context_settings=SETTINGS)
+@click.version_option(package_name="featstore-heads")
+def heads() -> None:
+    """Train small classifiers on cached features, and predict with them."""
+
+
+@heads.command()
+@store_option
+@label_options
+@click.option("--features", multiple=True, metavar="NAME[,NAME]", help="The store's entries.  [default: its backbones]")
+@click.option("--fusion", type=click.Choice(["fixed", "shared", "sampling"], False), help="How to join the branches.")
+@click.option(
+    "--classifier",
+    type=click.Choice(["auto", "mlp", "ridge"], False),
+    default="auto",
+    help="auto is the MLP if --fusion is given, else ridge.",
+)
+@click.option("--n-per-class", type=click.IntRange(1), help="Train on at most this many segments of each class.")
+@click.option("--seed", type=click.IntRange(0), default=0)
+@click.option("--out", default="head", metavar="FOLDER", help="Where to write the head.")
+def train(**settings: Any) -> None:
+    """Train a head, and test it on groups that training never saw."""
+    from heads import train
+    from heads.text import figures_table
+
+    click.echo(figures_table(train(**settings).metrics))
+    click.echo(f"Wrote {settings['out']}. Open {Path(settings['out'], 'report.html')} for the report.")
+
+
+@heads.command()
+@head_option
+@store_option
+@click.option("--labels", required=True, metavar="PATH", help="A CSV or a folder.")
+@json_option
+def evaluate(as_json: bool, **settings: Any) -> None:
+    """Test a head on labelled recordings that it has never seen."""
+    from heads import evaluate
+    from heads.text import figures_table
+
+    metrics = evaluate(**settings)
+    click.echo(json.dumps(metrics, indent=1) if as_json else figures_table(metrics))
+
+
+@heads.command()
+@click.argument("audio", nargs=-1)
+@click.option("--store", metavar="PATH", help="The store to score if no AUDIO is given.  [default: features.zarr]")
+@head_option
+@click.option("--per", type=click.Choice(["segment", "recording"], False), default="segment")
+@click.option("--format", "output_format", type=click.Choice(["csv"], False), default="csv")
+@click.option("--out", metavar="FILE", help="Where to write.  [default: standard output]")
+@encoder_options
+def predict(per: str, output_format: str, out: str | None, **settings: Any) -> None:
+    """Name the species in AUDIO (files or folders), or in a store."""
+    from heads import predict, write_predictions
+
+    progress = out is not None or not sys.stdout.isatty()  # a bar would break up rows on the screen
+    write_predictions(predict(per=per, progress=progress, **settings), out, per=per, format=output_format)

@@ -1,0 +1,20 @@
+"""Train small classifiers on a store of cached features, and predict with them."""
+
+from heads.evaluation import evaluate
+from heads.head import Head, load_head
+from heads.labels import read_labels
+from heads.prediction.predict import Prediction, predict
+from heads.prediction.writers import write_predictions
+from heads.training.train import Training, train
+
+__all__ = [
+    "Head",
+    "Prediction",
+    "Training",
+    "evaluate",
+    "load_head",
+    "predict",
+    "read_labels",
+    "train",
+    "write_predictions",
+]

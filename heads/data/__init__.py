@@ -1,0 +1,1 @@
+"""From labels and a store to training examples, groups and splits."""

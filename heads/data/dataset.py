@@ -1,0 +1,51 @@
+"""Labelled examples with their features in memory, and choosing which features those are."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from featstore import Store, UsageError
+from heads.data.examples import Examples
+
+
+@dataclass(frozen=True)
+class Dataset:
+    examples: Examples
+    features: list[np.ndarray]  # for each branch, (example, width) float16
+
+    def __getitem__(self, which: np.ndarray) -> "Dataset":
+        return Dataset(self.examples[which], [values[which] for values in self.features])
+
+    def __len__(self) -> int:
+        return len(self.examples)
+
+
+def read_features(store: Store, entry: str, rows: np.ndarray) -> np.ndarray:
+    return store.features(entry, rows).reshape(len(rows), -1)
+
+
+def load_dataset(store: Store, entries: list[str], examples: Examples) -> Dataset:
+    return Dataset(examples, [read_features(store, entry, examples.row) for entry in entries])
+
+
+def choose_entries(store: Store, features: str | Iterable[str], fusion: str | None) -> list[str]:
+    """The named entries, or by default the main entry of each of the store's backbones."""
+    listed = [features] if isinstance(features, str) else features
+    named = [name.strip().lower() for names in listed for name in names.split(",") if name.strip()]
+    entries = list(dict.fromkeys(named)) or store.backbones
+    for entry in entries:
+        store.signature(entry)
+    if fusion and len(entries) < 2:
+        others = [entry for entry in store.entries if entry not in entries]
+        partner = "spectral" if entries != ["spectral"] else "denoised"
+        cure = (
+            f"Give --features {entries[0]},{others[0]}" if others else f"Run `featstore extract --backbone {partner}`"
+        )
+        raise UsageError(f"{fusion} fusion joins two branches, and there is only '{entries[0]}'. {cure}.")
+    if fusion and not named and len(entries) > 2:
+        raise UsageError(
+            f"'{store.name}' has more than two backbones. Choose what to fuse with --features A,B from "
+            f"{', '.join(store.entries)}."
+        )
+    return entries

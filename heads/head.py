@@ -1,0 +1,97 @@
+"""A trained head, and its folder: plain JSON and safetensors, enough to predict with."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from featstore import Grid, Signature, Store, StrPath, UsageError, replacing
+from heads.models.model import Model
+from heads.models.network import Network
+from heads.outputs import write_json
+
+FORMAT, FORMAT_VERSION = "featstore-head", 1
+DEFAULT_HEAD = "head"
+SETTINGS_FILE, WEIGHTS_FILE = "head.json", "weights.safetensors"
+
+
+@dataclass(frozen=True)
+class Head:
+    classes: list[str]
+    grid: Grid
+    signatures: dict[str, Signature]  # by entry, in the order of the branches
+    model: Model
+    gains: dict[str, float]  # on the logits of a "segment" and of a "recording", which calibrate the scores
+    training: dict[str, Any]  # the options, and the content hashes and groups of what was trained on
+
+    @property
+    def entries(self) -> list[str]:
+        return list(self.signatures)
+
+    def check_store(self, store: Store) -> None:
+        """Refuse a store whose features are not those that the head was trained on."""
+        if store.grid.window_s != self.grid.window_s:
+            raise UsageError(
+                f"'{store.name}' has {store.grid.window_s:g} s windows, and the head was trained on "
+                f"{self.grid.window_s:g} s. Extract into a new store with --window {self.grid.window_s:g}."
+            )
+        for entry, signature in self.signatures.items():
+            stored = store.signature(entry)
+            signature.check_recipe(entry, stored.recipe, "the head")
+            signature.check_probe(entry, stored.probe, "the head")
+
+    def save(self, folder: Path) -> None:
+        arrays = self.model.preparation | self.model.parameters
+        arrays |= {f"probe{index}": signature.probe for index, signature in enumerate(self.signatures.values())}
+        weights = safetensors.numpy.save({name: np.ascontiguousarray(values) for name, values in arrays.items()})
+        settings = {
+            "format": FORMAT,
+            "format_version": FORMAT_VERSION,
+            "classes": self.classes,
+            "grid": asdict(self.grid),
+            "features": {entry: signature.attributes() for entry, signature in self.signatures.items()},
+            "network": asdict(self.model.network),
+            "ridge_strength": self.model.ridge_strength,
+            "gains": self.gains,
+            "weights_sha256": hashlib.sha256(weights).hexdigest(),
+            "training": self.training,
+        }
+        with replacing(folder / WEIGHTS_FILE) as scratch:
+            scratch.write_bytes(weights)
+            write_json(folder / SETTINGS_FILE, settings)
+
+
+def load_head(folder: StrPath = DEFAULT_HEAD) -> Head:
+    try:
+        settings = json.loads(Path(folder, SETTINGS_FILE).read_text(encoding="utf-8"))
+        weights = Path(folder, WEIGHTS_FILE).read_bytes()
+    except (FileNotFoundError, NotADirectoryError):
+        raise UsageError(f"there is no head in '{folder}'. Make one with `heads train`, or give --head.") from None
+    except ValueError as error:
+        raise UsageError(f"the head in '{folder}' is damaged ({error}). Train it again.") from error
+    if not isinstance(settings, dict) or settings.get("format") != FORMAT:
+        raise UsageError(f"'{folder}' holds another program's {SETTINGS_FILE}. Give --head a folder of `heads train`.")
+    if settings["format_version"] > FORMAT_VERSION:
+        raise UsageError(
+            f"the head in '{folder}' has format version {settings['format_version']}, and this release reads up to "
+            f"{FORMAT_VERSION}. Upgrade featstore-heads."
+        )
+    if hashlib.sha256(weights).hexdigest() != settings["weights_sha256"]:
+        raise UsageError(f"the weights in '{folder}' are damaged, or belong to another head. Train it again.")
+
+    arrays = safetensors.numpy.load(weights)
+    signatures = {
+        entry: Signature(**attributes, probe=arrays.pop(f"probe{index}"))
+        for index, (entry, attributes) in enumerate(settings["features"].items())
+    }
+    preparation = {name: arrays.pop(name) for name in list(arrays) if name.startswith("branch")}
+    shape = settings["network"]
+    network = Network(tuple(shape["widths"]), shape["classes"], shape["fusion"], tuple(shape["hidden"]))
+    model = Model(preparation, network, arrays, settings["ridge_strength"])
+    return Head(
+        settings["classes"], Grid(**settings["grid"]), signatures, model, settings["gains"], settings["training"]
+    )

@@ -1,0 +1,1 @@
+"""What a head computes. Written once: it runs in NumPy to predict and in torch to train."""

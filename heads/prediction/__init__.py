@@ -1,0 +1,1 @@
+"""Scoring audio or a store with a head, and writing the answers."""

@@ -1,0 +1,1 @@
+"""Fitting heads, and judging them on recordings that they have not seen."""

@@ -1,0 +1,100 @@
+"""The ridge classifier, in closed form, and the inner validation that chooses its strength and the branch weights."""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+import scipy.linalg
+
+from heads.data.dataset import Dataset
+from heads.data.splits import cross_validation, draw
+from heads.models.fusions import join
+from heads.models.model import Model, flat, prepare
+from heads.models.network import Network, Parameters
+from heads.models.scores import fit_gain
+from heads.training.scaling import balancing_weights, blocks, fit_scaling
+
+INNER_FOLDS = 3
+MOST_VALIDATION_ROWS = 2000
+STRENGTHS = (0.125, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0)  # for rows of unit length
+USUAL_STRENGTH = 0.5
+ADDED_SHARES = (0.1, 0.25, 0.5)
+
+
+class Tuning(NamedTuple):
+    strength: float
+    shares: tuple[float, ...]  # of each branch in a row's squared length
+
+
+def _solve(matrix: np.ndarray, diagonal: np.ndarray | float, right: np.ndarray) -> np.ndarray:
+    """Overwrites `matrix`, which is symmetric."""
+    matrix[np.diag_indices_from(matrix)] += diagonal
+    factor = scipy.linalg.cho_factor(matrix.T, overwrite_a=True, check_finite=False)
+    return scipy.linalg.cho_solve(factor, right, check_finite=False)
+
+
+def _targets(label: np.ndarray, classes: int) -> np.ndarray:
+    return (label[:, None] == np.arange(classes)) - np.float32(1 / classes)
+
+
+def _prepared(scaling: Parameters, features: list[np.ndarray], rows: slice | np.ndarray) -> list[np.ndarray]:
+    return [prepare(scaling, index, flat(values[rows])) for index, values in enumerate(features)]
+
+
+def fit_ridge(data: Dataset, scaling: Parameters, strength: float) -> Model:
+    """Class-balanced least squares, solved over rows or over features, whichever are fewer."""
+    label, classes = data.examples.label, len(data.examples.classes)
+    widths, weights = tuple(values.shape[1] for values in data.features), balancing_weights(label)
+    if len(data) <= sum(widths):
+        x = join(_prepared(scaling, data.features, slice(None)))
+        solution = x.T @ _solve(x @ x.T, strength / weights, _targets(label, classes))
+    else:
+        gram, right = np.zeros((sum(widths), sum(widths))), np.zeros((sum(widths), classes))
+        for rows in blocks(len(data)):
+            root = np.sqrt(weights[rows])[:, None]
+            x = join(_prepared(scaling, data.features, rows)) * root
+            gram += x.T @ x
+            right += x.T @ (_targets(label[rows], classes) * root)
+        solution = _solve(gram, strength, right).astype(np.float32)
+    parameters = {"layer0.weight": solution, "layer0.bias": np.zeros((1, classes), np.float32)}
+    return Model(scaling, Network(widths, classes, hidden=()), parameters, strength)
+
+
+def tune(data: Dataset, seed: int) -> Tuning:
+    """Cross-validate within `data`, by group: start from the best branch, and add others only as far as they help."""
+    branches, classes = len(data.features), len(data.examples.classes)
+    if len(data) > MOST_VALIDATION_ROWS:
+        data = data[draw(data.examples, np.arange(len(data)), max(3, MOST_VALIDATION_ROWS // classes), seed)]
+    label, group = data.examples.label, data.examples.group
+    splits = list(cross_validation(label, group, INNER_FOLDS, seed))
+    if not splits:
+        return Tuning(USUAL_STRENGTH, (1 / branches,) * branches)
+
+    kernels = []  # for each split and branch: (training and test rows, training rows)
+    for train, test in splits:
+        scaling = fit_scaling([values[train] for values in data.features], label[train], np.ones(branches))
+        kernels.append([x @ x[: len(train)].T for x in _prepared(scaling, data.features, np.r_[train, test])])
+    tested = np.concatenate([split.test for split in splits])
+
+    @cache
+    def loss(tuning: Tuning) -> float:
+        logits = []
+        for (train, _), parts in zip(splits, kernels, strict=True):
+            kernel = np.add.reduce([share * part for share, part in zip(tuning.shares, parts, strict=True) if share])
+            diagonal = tuning.strength / balancing_weights(label[train])
+            logits.append(
+                kernel[len(train) :] @ _solve(kernel[: len(train)], diagonal, _targets(label[train], classes))
+            )
+        return fit_gain(np.concatenate(logits), label[tested], len(np.unique(group[tested])))[1]
+
+    alone = [Tuning(USUAL_STRENGTH, tuple(row)) for row in np.eye(branches).tolist()]
+    best, *others = sorted(alone, key=loss) if branches > 1 else alone
+    for other in others:
+        pairs = list(zip(best.shares, other.shares, strict=True))
+        mixes = [best._replace(shares=tuple((1 - added) * a + added * b for a, b in pairs)) for added in ADDED_SHARES]
+        best = min([best, *mixes], key=loss)
+    for step in (1, -1):  # walk downhill from the usual strength
+        index = STRENGTHS.index(best.strength) + step
+        while 0 <= index < len(STRENGTHS) and loss(nearby := best._replace(strength=STRENGTHS[index])) < loss(best):
+            best, index = nearby, index + step
+    return best
