@@ -105,7 +105,7 @@ class Store:
     def features(self, entry: str, rows: slice | np.ndarray = slice(None), *, array: str = "features") -> np.ndarray:
         """(row, ...) float16, reading only the chunks that hold `rows`. A row that is not there is an error."""
         values = self._read(f"{entry}/{array}", rows)
-        if len(values) and np.isnan(values[(slice(None), *[0] * (values.ndim - 1))]).any():
+        if len(values) and np.isnan(values.reshape(len(values), -1)[:, 0]).any():
             raise self._damaged(f"{entry}/{array}", "rows are missing")
         return values
 

@@ -66,7 +66,7 @@ class Writer:
 
     def __init__(self, store: Store) -> None:
         self.path = store.path
-        self.attributes = store.attributes | {"base": str(store.base), "entries": list(store.entries)}
+        self.attributes: dict[str, Any] = store.attributes | {"base": str(store.base), "entries": list(store.entries)}
         self.recordings = list(store.recordings)
         self.segment_count = store.array("segments/recording").shape[0]
         nodes = read_json(self.path / "zarr.json")["consolidated_metadata"]["metadata"]

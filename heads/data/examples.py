@@ -103,12 +103,19 @@ def find_examples(store: Store, labels: Labels, entries: list[str], group_by: st
     # In the order of their content, so that neither file names nor the order of the labels changes a head.
     found.sort(key=lambda item: (recordings[item[0]].content_hash, item[1]))
     indices, label_names, row_lists, whole_files, split_names = zip(*found, strict=True)
-    classes, label = np.unique(np.array(label_names, object), return_inverse=True)
+    classes, numbers = np.unique(np.array(label_names, object), return_inverse=True)
     row, lengths = np.concatenate(row_lists), [len(rows) for rows in row_lists]
-    per_list = (label, indices, [groups[index] for index in indices], whole_files, split_names)
-    label, recording_of, group, whole_file_of, split = (np.repeat(values, lengths) for values in per_list)
-    activity = segments.activity[row]
-    return Examples(list(classes), group_names, row, label, recording_of, group, activity, whole_file_of, split)
+    return Examples(
+        list(classes),
+        group_names,
+        row=row,
+        label=np.repeat(numbers, lengths),
+        recording=np.repeat(indices, lengths),
+        group=np.repeat([groups[index] for index in indices], lengths),
+        activity=segments.activity[row],
+        whole_file=np.repeat(whole_files, lengths),
+        split=np.repeat(split_names, lengths),
+    )
 
 
 def _events_by_recording(store: Store, labels: Labels) -> dict[int, list[Event]]:

@@ -12,10 +12,16 @@ MOST_CLASSES_LISTED = 60
 
 
 def load_examples(
-    store: Store, labels_path: StrPath | None, entries: list[str], group_by: str | None, *, fewest_classes: int = 2
+    store: Store,
+    labels_path: StrPath | None,
+    entries: list[str],
+    group_by: str | None,
+    *,
+    class_from: str | None = None,
+    fewest_classes: int = 2,
 ) -> tuple[Examples, str]:
     """The examples, and where their labels came from."""
-    labels = read_labels(labels_path, store)
+    labels = read_labels(labels_path, store, **({"class_from": class_from} if class_from else {}))
     examples = find_examples(store, labels, entries, group_by)
     rows = [[name, *counts.values()] for name, counts in examples.counts().items()]
     log.info("Labels from %s:", labels.source)

@@ -41,6 +41,7 @@ def train(
     fusion: str | None = None,
     classifier: str = "auto",
     n_per_class: int | None = None,
+    class_from: str | None = None,
     group_by: str | None = None,
     seed: int = 0,
     out: StrPath | None = DEFAULT_HEAD,
@@ -56,6 +57,7 @@ def train(
         fusion: "fixed", "shared" or "sampling".
         classifier: "mlp" or "ridge"; "auto" is the MLP if a fusion is named, else ridge.
         n_per_class: Train on at most this many segments of each class.
+        class_from: "folder", "filename" or a column, where annotations and folders disagree on the class.
         group_by: "folder", "folder:N" or a regular expression on file names. Equal matches stay on one side of a split.
         out: The folder to write, or None to write nothing.
 
@@ -69,7 +71,7 @@ def train(
         check_output_folder(Path(out), SETTINGS_FILE)
     opened = Store(store)
     entries = choose_entries(opened, features, fusion)
-    examples, source = load_examples(opened, labels, entries, group_by)
+    examples, source = load_examples(opened, labels, entries, group_by, class_from=class_from)
     log.info("Features: %s.", " + ".join(entries))
 
     if given := given_split(examples):
