@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from featstore.backbones import beats, denoised, dualstack, leaf, spectral
+from featstore.backbones import beats, birdnet, denoised, dualstack, leaf, onnx_encoder, perch, spectral
 from featstore.backbones.base import Backbone, Request
 from featstore.backbones.weights import WeightFiles
 from featstore.errors import UsageError
@@ -14,6 +14,9 @@ BACKBONES: dict[str, Callable[[Request], Backbone]] = {
     "beats": beats.build,
     "leaf": leaf.build,
     **dict.fromkeys(dualstack.PARTS, dualstack.build),
+    "birdnet": birdnet.build,
+    "perch": perch.build,
+    "onnx": onnx_encoder.build,
 }
 # Learned branches, which the paper always fuses with a spectral one: they bring the default along.
 WANT_A_PARTNER = ("beats", "leaf")
@@ -29,6 +32,6 @@ def backbone_name(name: str) -> str:
 
 
 def build_backbone(name: str, window_s: float, weights: WeightFiles) -> Backbone:
-    """Describe a backbone, as NAME or NAME@TIMM_MODEL. No network is loaded."""
+    """Describe a backbone, as NAME, NAME@TIMM_MODEL or onnx@NAME. No network is loaded."""
     kind, _, encoder = name.partition("@")
     return BACKBONES[kind](Request(name, encoder or None, window_s, weights))

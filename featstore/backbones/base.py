@@ -4,9 +4,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
+import numpy as np
+
 from featstore.arrays import Array
 from featstore.audio.windows import View, Windows
 from featstore.backbones.weights import WeightFiles
+from featstore.errors import UsageError
 
 if TYPE_CHECKING:
     import torch
@@ -23,7 +26,9 @@ class Network:
     recipe: Recipe
     build: Callable[[], "torch.nn.Module"]
     # "static": convolutions, with ranges calibrated on generated signals. "dynamic": matrix products, ranged per token.
-    int8: Literal["static", "dynamic"]
+    int8: Literal["static", "dynamic"] | None
+    # Opens a network that came as an ONNX file, so that a CPU runs it as it is.
+    open_on_cpu: Callable[[], Callable[[np.ndarray], np.ndarray]] | None = None
 
 
 Run = Callable[[Network, Array], Array]
@@ -34,9 +39,14 @@ class Request:
     """A backbone as the user asked for it."""
 
     name: str  # such as "mel@resnet50"
-    encoder: str | None  # the timm model after "@"
+    encoder: str | None  # what follows "@": a timm model, or the name of an ONNX file
     window_s: float
     weights: WeightFiles
+
+    def refuse_encoder(self) -> None:
+        if self.encoder:
+            kind = self.name.partition("@")[0]
+            raise UsageError(f"'{self.name}' names an image encoder, but {kind} takes none. Give --backbone {kind}.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,3 +55,4 @@ class Backbone:
     views: tuple[View, ...]
     recipes: Mapping[str, Recipe]  # one for each entry that it writes; the main entry has the backbone's name
     encode: Callable[[Windows, Run], Outputs]  # takes NumPy or torch arrays, and gives the same kind
+    reduced: tuple[str, ...] = ("int8", "fp16")  # the precisions that it has beside fp32

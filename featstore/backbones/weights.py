@@ -1,13 +1,27 @@
-"""Where weights come from: the model hub, checked against a checksum, or the user's own file."""
+"""Where weights come from: the model hub or the makers' archive, with checks, or the user's own file."""
 
+import logging
+import os
+import shutil
+import tempfile
+import zipfile
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
+
+import platformdirs
 
 from featstore.audio.decode import content_hash
 from featstore.audio.find import absolute
 from featstore.errors import UsageError
-from featstore.files import StrPath
+from featstore.files import StrPath, replacing
+
+log = logging.getLogger("featstore")
+DOWNLOAD_TIMEOUT_S = 60
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("FEATSTORE_CACHE") or platformdirs.user_cache_dir("featstore"))
 
 
 @dataclass(frozen=True)
@@ -49,6 +63,31 @@ def from_hub(name: str, repository: str, filename: str, sha256: str | None, else
                 f"Get {filename} from https://huggingface.co/{repository}{elsewhere} and give --weights {name}=FILE."
             ) from error
 
+    if sha256 is None:
+        return Weights(content_hash(download()), download)
+    return _checked(name, sha256, download)
+
+
+def from_archive(name: str, url: str, filename: str, sha256: str) -> Weights:
+    """One file of a zip archive on the web. It is downloaded when it is needed, and kept in the cache."""
+
+    def download() -> Path:
+        path = cache_folder() / f"{name}-{filename}"
+        if not path.exists():
+            log.info("Downloading the %s weights from %s (first use only).", name, url)
+            try:
+                _download_member(url, filename, path)
+            except Exception as error:  # the system's errors, and those of HTTP, zip and zlib, share no other base
+                raise UsageError(
+                    f"the {name} weights could not be downloaded ({error}).\n"
+                    f"Take {filename} out of {url} and give --weights {name}=FILE."
+                ) from error
+        return path
+
+    return _checked(name, sha256, download)
+
+
+def _checked(name: str, sha256: str, download: Callable[[], Path]) -> Weights:
     def fetch() -> Path:
         path = download()
         if content_hash(path) != sha256:
@@ -58,4 +97,15 @@ def from_hub(name: str, repository: str, filename: str, sha256: str | None, else
             )
         return path
 
-    return Weights(sha256, fetch) if sha256 else Weights(content_hash(download()), download)
+    return Weights(sha256, fetch)
+
+
+def _download_member(url: str, filename: str, path: Path) -> None:
+    from urllib.request import urlopen
+
+    with tempfile.TemporaryFile() as downloaded:
+        with urlopen(url, timeout=DOWNLOAD_TIMEOUT_S) as response:
+            shutil.copyfileobj(response, downloaded)
+        with zipfile.ZipFile(downloaded) as archive, replacing(path) as scratch:
+            members = {PurePosixPath(member).name: member for member in archive.namelist()}
+            scratch.write_bytes(archive.read(members.get(filename, filename)))

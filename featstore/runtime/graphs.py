@@ -3,19 +3,20 @@
 import hashlib
 import json
 import logging
-import os
 import platform
 import threading
 from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import onnxruntime
-import platformdirs
 
 from featstore.audio import signals
 from featstore.audio.windows import windows_of
 from featstore.backbones.base import Backbone, Network
+from featstore.backbones.weights import cache_folder
 from featstore.files import replacing
 
 log = logging.getLogger("featstore")
@@ -23,8 +24,10 @@ GRAPH_VERSION = 1  # raise it when the export or the calibration changes
 _LOADING = threading.RLock()  # torch exports one model at a time
 
 
-def cache_folder() -> Path:
-    return Path(os.environ.get("FEATSTORE_CACHE") or platformdirs.user_cache_dir("featstore"))
+def _run_rows(session: onnxruntime.InferenceSession, inputs: np.ndarray) -> np.ndarray:
+    # A call for each segment: int8 ranges found at run time then cannot depend on the batch.
+    outputs = [session.run(None, {"input": row[None]})[0] for row in inputs]
+    return outputs[0] if len(outputs) == 1 else np.concatenate(outputs)
 
 
 def int8_products_saturate() -> bool:
@@ -38,23 +41,23 @@ class Graphs:
 
     def __init__(self, backbone: Backbone, window_s: float, precision: str) -> None:
         self.backbone, self.window_s, self.precision = backbone, window_s, precision
-        self._sessions: dict[Network, onnxruntime.InferenceSession] = {}
+        self._loaded: dict[Network, Callable[[np.ndarray], np.ndarray]] = {}
 
     def __call__(self, network: Network, inputs: np.ndarray) -> np.ndarray:
-        if network not in self._sessions:
-            self._load(network, inputs[:1])
-        # A call for each segment: int8 ranges found at run time then cannot depend on the batch.
-        outputs = [self._sessions[network].run(None, {"input": row[None]})[0] for row in inputs]
-        return outputs[0] if len(outputs) == 1 else np.concatenate(outputs)
+        if network not in self._loaded:
+            with _LOADING:
+                if network not in self._loaded:
+                    self._loaded[network] = self._load(network, inputs[:1])
+        return self._loaded[network](inputs)
 
-    def _load(self, network: Network, example: np.ndarray) -> None:
-        with _LOADING:
-            if network not in self._sessions:
-                options = onnxruntime.SessionOptions()
-                options.intra_op_num_threads = 1
-                options.log_severity_level = 3
-                path = self._graph(network, example, self.precision)
-                self._sessions[network] = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+    def _load(self, network: Network, example: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        if network.open_on_cpu:
+            return network.open_on_cpu()
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        options.log_severity_level = 3
+        path = self._graph(network, example, self.precision)
+        return partial(_run_rows, onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"]))
 
     def _graph(self, network: Network, example: np.ndarray, precision: str) -> Path:
         seven_bits = int8_products_saturate()

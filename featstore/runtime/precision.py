@@ -27,12 +27,16 @@ def check_available(precision: str, engine: Engine) -> None:
 def encode_probe(
     engine: Engine, backbone: Backbone, precision: str, window_s: float, extra_arrays: frozenset[str] = frozenset()
 ) -> Encoded:
+    if precision not in ("fp32", *backbone.reduced):
+        raise UsageError(f"'{backbone.name}' has no {precision} form. Give --precision auto or fp32.")
     return engine.encode(Work(window_s, ((backbone, precision),), extra_arrays), signals.probe(window_s))
 
 
 def choose(engine: Engine, backbone: Backbone, window_s: float, samples: list[Span]) -> str:
     """The fast precision if it agrees with float32, with these weights, on the probe and on real `samples`."""
     fast = engine.fast_precision
+    if fast not in backbone.reduced:
+        return "fp32"
     work = {precision: Work(window_s, ((backbone, precision),)) for precision in ("fp32", fast)}
     spans = [signals.probe(window_s), *samples]
     pending = [[engine.submit(work[precision], span) for span in spans] for precision in work]
