@@ -11,6 +11,7 @@ from featstore.files import StrPath, replacing
 from featstore.signature import Signature
 from featstore.store.format import DEFAULT_STORE, Recording
 from featstore.store.read import Store
+from featstore.trainable import blank_encoder, pretrained_encoders, torch_device
 
 __all__ = [
     "AUDIO_SUFFIXES",
@@ -25,12 +26,15 @@ __all__ = [
     "UsageError",
     "absolute",
     "arrays",
+    "blank_encoder",
     "encode",
     "extract",
     "name_some",
     "nothing_readable",
     "portable_path",
+    "pretrained_encoders",
     "read_clip",
     "replacing",
+    "torch_device",
     "walk",
 ]

@@ -7,27 +7,35 @@ from typing import Any
 import numpy as np
 
 from featstore import DEFAULT_STORE, Store, StrPath, UsageError, name_some
-from heads.data.dataset import load_dataset
 from heads.data.loading import load_examples
 from heads.head import DEFAULT_HEAD, load_head
 from heads.labels import class_key
 from heads.metrics import Scored, summarise
+from heads.prediction.sources import Scorer
 
 log = logging.getLogger("heads")
 
 
-def evaluate(labels: StrPath, *, head: StrPath = DEFAULT_HEAD, store: StrPath = DEFAULT_STORE) -> dict[str, Any]:
+def evaluate(
+    labels: StrPath,
+    *,
+    head: StrPath = DEFAULT_HEAD,
+    store: StrPath = DEFAULT_STORE,
+    class_from: str | None = None,
+    device: str = "auto",
+) -> dict[str, Any]:
     """Figures per segment and per recording, shaped like those of metrics.json.
 
     Recordings that the head was trained on, under any name, and others of their groups are left out. So are classes
-    that it does not know.
+    that it does not know. Only a head of `finetune` uses `device`.
 
     >>> evaluate("next_season.csv")["recording"]["accuracy"]
     0.74
     """
     loaded, opened = load_head(head), Store(store)
     loaded.check_store(opened)
-    examples, source = load_examples(opened, labels, loaded.entries, loaded.training["group_by"], fewest_classes=1)
+    group_by = loaded.training["group_by"]
+    examples, source = load_examples(opened, labels, loaded.entries, group_by, class_from=class_from, fewest_classes=1)
 
     hashes, group_names = set(loaded.training["recordings"]), set(loaded.training["groups"])
     trained = [index for index in np.unique(examples.recording) if opened.recordings[index].content_hash in hashes]
@@ -51,7 +59,12 @@ def evaluate(labels: StrPath, *, head: StrPath = DEFAULT_HEAD, store: StrPath = 
     if unknown:
         log.warning("Left out, as the head does not know them: %s.", name_some(unknown))
 
-    scored = Scored(examples, loaded.model.logits(load_dataset(opened, loaded.entries, examples).features))
+    scorer, order = Scorer(loaded, device), np.argsort(examples.row)  # in the store's order, each chunk is read once
+    step = scorer.block_rows(opened)
+    blocks = [
+        scorer.stored_logits(opened, rows) for rows in np.split(examples.row[order], range(step, len(order), step))
+    ]
+    scored = Scored(examples, np.concatenate(blocks)[np.argsort(order)])
     return {
         "labels": source,
         "evaluation": "recordings that training never saw",

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ import safetensors.numpy
 
 from featstore import Grid, Signature, Store, StrPath, UsageError, replacing
 from heads.models.model import Model
-from heads.models.network import Network
+from heads.models.network import Network, Parameters
 from heads.outputs import write_json
 
 FORMAT, FORMAT_VERSION = "featstore-head", 1
@@ -27,6 +27,7 @@ class Head:
     model: Model
     gains: dict[str, float]  # on the logits of a "segment" and of a "recording", which calibrate the scores
     training: dict[str, Any]  # the options, and the content hashes and groups of what was trained on
+    encoders: Parameters = field(default_factory=dict)  # of `finetune`; such a head reads images, not features
 
     @property
     def entries(self) -> list[str]:
@@ -41,13 +42,17 @@ class Head:
             )
         for entry, signature in self.signatures.items():
             stored = store.signature(entry)
+            if self.encoders:  # the store's own encoder plays no part
+                signature.check_recipe(entry, signature.recipe | {"front_end": stored.recipe["front_end"]}, "the head")
+                check_images(store, [entry])
+                continue
             signature.check_recipe(entry, stored.recipe, "the head")
             signature.check_probe(entry, stored.probe, "the head")
 
     def save(self, folder: Path) -> None:
-        arrays = self.model.preparation | self.model.parameters
+        arrays = self.model.preparation | self.model.parameters | self.encoders
         arrays |= {f"probe{index}": signature.probe for index, signature in enumerate(self.signatures.values())}
-        weights = safetensors.numpy.save({name: np.ascontiguousarray(values) for name, values in arrays.items()})
+        weights = safetensors.numpy.save({name: np.asarray(values, order="C") for name, values in arrays.items()})
         settings = {
             "format": FORMAT,
             "format_version": FORMAT_VERSION,
@@ -63,6 +68,15 @@ class Head:
         with replacing(folder / WEIGHTS_FILE) as scratch:
             scratch.write_bytes(weights)
             write_json(folder / SETTINGS_FILE, settings)
+
+
+def check_images(store: Store, entries: list[str]) -> None:
+    for entry in entries:
+        if not store.has_array(f"{entry}/image"):
+            raise UsageError(
+                f"'{store.name}' has no '{entry}' images. If that is a spectrogram backbone, add them with "
+                f"`featstore extract --backbone {entry} --images`."
+            )
 
 
 def load_head(folder: StrPath = DEFAULT_HEAD) -> Head:
@@ -89,9 +103,9 @@ def load_head(folder: StrPath = DEFAULT_HEAD) -> Head:
         for index, (entry, attributes) in enumerate(settings["features"].items())
     }
     preparation = {name: arrays.pop(name) for name in list(arrays) if name.startswith("branch")}
+    encoders = {name: arrays.pop(name) for name in list(arrays) if name.startswith("encoder.")}
     shape = settings["network"]
     network = Network(tuple(shape["widths"]), shape["classes"], shape["fusion"], tuple(shape["hidden"]))
     model = Model(preparation, network, arrays, settings["ridge_strength"])
-    return Head(
-        settings["classes"], Grid(**settings["grid"]), signatures, model, settings["gains"], settings["training"]
-    )
+    grid = Grid(**settings["grid"])
+    return Head(settings["classes"], grid, signatures, model, settings["gains"], settings["training"], encoders)

@@ -6,9 +6,9 @@ from dataclasses import asdict
 import numpy as np
 
 from featstore.arrays import Array, constant, largest, namespace, relu, sort, take
-from featstore.audio.windows import View, Windows
-from featstore.backbones.base import Backbone, Outputs, Request, Run
-from featstore.backbones.image import image_network, resized
+from featstore.audio.windows import Windows
+from featstore.backbones.base import Backbone, Request
+from featstore.backbones.image import image_backbone, resized
 from featstore.backbones.spectra import BIRD_BAND, SILENT_DB
 
 FLOOR_NEIGHBOUR_BANDS = 81
@@ -67,12 +67,6 @@ def draw(windows: Windows) -> Array:
 
 
 def build(request: Request) -> Backbone:
-    network = image_network(request, strides=(8, 16))
-
-    def encode(windows: Windows, run: Run) -> Outputs:
-        feature_map = run(network, draw(windows))
-        return {request.name: {"features": namespace(feature_map).amax(feature_map, axis=3), "map": feature_map}}
-
     front_end = asdict(BIRD_BAND) | {
         "image": "denoised",
         "floor_neighbour_bands": FLOOR_NEIGHBOUR_BANDS,
@@ -82,5 +76,4 @@ def build(request: Request) -> Backbone:
         "height": HEIGHT,
         "time_stretch": TIME_STRETCH,
     }
-    recipe = {"front_end": front_end, "encoder": network.recipe, "pooling": "max over time"}
-    return Backbone(request.name, (View(BIRD_BAND.rate_hz, request.window_s),), {request.name: recipe}, encode)
+    return image_backbone(request, [BIRD_BAND.rate_hz], front_end, draw, strides=(8, 16), pooling="max over time")

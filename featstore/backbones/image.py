@@ -1,6 +1,7 @@
 """Backbones that draw a picture of the sound and give it to a frozen image encoder."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -20,6 +21,19 @@ KNOWN_ENCODERS = {
     "resnet50.tv_in1k": "5d061a3c593d795bfe682d9b152bafbcf550579873492def3515b46db1189888",
 }
 SHORT_NAMES = {name.split(".")[0]: name for name in KNOWN_ENCODERS}
+# By their names in a recipe: (segment, channel, frequency, time) -> features
+POOLINGS: dict[str, Callable[[Array], Array]] = {
+    "mean": lambda feature_map: feature_map.mean(axis=(2, 3)),
+    "max over time": lambda feature_map: namespace(feature_map).amax(feature_map, axis=3),
+}
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ImageBackbone(Backbone):
+    """A backbone whose only network takes a picture, so that it can be trained from cached pictures."""
+
+    draw: Callable[[Windows], Array]  # (segment, colour, frequency, time) in [0, 1]
+    network: Network
 
 
 def image_network(request: Request, *, default: str = "resnet18", strides: tuple[int, ...] = ()) -> Network:
@@ -54,7 +68,7 @@ def _full_name(model: str) -> str:
 
 
 def averaged(feature_map: Array) -> dict[str, Array]:
-    return {"features": feature_map.mean(axis=(2, 3)), "map": feature_map}
+    return {"features": POOLINGS["mean"](feature_map), "map": feature_map}
 
 
 def image_backbone(
@@ -64,16 +78,20 @@ def image_backbone(
     draw: Callable[[Windows], Array],
     *,
     default_encoder: str = "resnet18",
-) -> Backbone:
-    """A front end, then the encoder's last feature map, averaged."""
-    network = image_network(request, default=default_encoder)
+    strides: tuple[int, ...] = (),
+    pooling: str = "mean",
+) -> ImageBackbone:
+    """A front end, then the encoder's feature map, pooled."""
+    network = image_network(request, default=default_encoder, strides=strides)
 
     def encode(windows: Windows, run: Run) -> Outputs:
-        return {request.name: averaged(run(network, draw(windows)))}
+        image = draw(windows)
+        feature_map = run(network, image)
+        return {request.name: {"features": POOLINGS[pooling](feature_map), "map": feature_map, "image": image}}
 
-    recipe = {"front_end": front_end, "encoder": network.recipe, "pooling": "mean"}
+    recipe = {"front_end": front_end, "encoder": network.recipe, "pooling": pooling}
     views = tuple(View(rate_hz, request.window_s) for rate_hz in rates_hz)
-    return Backbone(request.name, views, {request.name: recipe}, encode)
+    return ImageBackbone(request.name, views, {request.name: recipe}, encode, draw=draw, network=network)
 
 
 def as_image(values: Array, height: int = SIDE, width: int = SIDE) -> Array:

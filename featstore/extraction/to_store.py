@@ -12,6 +12,7 @@ from featstore.audio.cut import Grid, Span
 from featstore.audio.find import absolute, find_audio, portable_path
 from featstore.audio.origin import start_and_recorder
 from featstore.backbones.base import Backbone
+from featstore.backbones.image import ImageBackbone
 from featstore.errors import AudioError, UsageError, name_some, nothing_readable
 from featstore.extraction import selection
 from featstore.extraction.pipeline import Reading, encode_files
@@ -51,6 +52,7 @@ def extract(
     window_s: float | None = None,
     hop_s: float | None = None,
     maps: bool = False,
+    images: bool = False,
     with_default: bool = True,
     precision: str = "auto",
     device: str = "auto",
@@ -65,6 +67,7 @@ def extract(
         weights: Files to use in place of downloads, by network: "beats", "leaf", "resnet18".
         window_s, hop_s: The segment grid of a new store; 3 s, and a hop of one window, by default.
         maps: Also keep the feature maps, which have a time axis.
+        images: Also keep the spectrogram images that the encoders take, which `heads finetune` trains on.
         with_default: Let "beats" and "leaf" bring "denoised" along, as the other branch of a fusion.
         precision: "auto" takes int8 on a CPU and fp16 on a GPU, if it agrees with "fp32" on this audio.
         workers: Threads that decode, and on a CPU encode. By default one for each usable core.
@@ -87,11 +90,13 @@ def extract(
                     f"'{store}' has '{name}' in {stored[name].precision}, not {precision}. "
                     "Leave --precision out to add to it, or extract into a new store."
                 )
+        if images and not any(isinstance(backbone, ImageBackbone) for backbone in chosen):
+            raise UsageError(f"{name_some(names)} has no spectrogram image. Leave --images out, or add --backbone mel.")
         sources = selection.choose_sources(audio, opened)
         if not (files := find_audio(sources)):
             raise UsageError(f"there are no audio files in {name_some([str(s) for s in sources])}. Give their folder.")
 
-        run = _Run(path, opened, grid, chosen, stored, maps)
+        run = _Run(path, opened, grid, chosen, stored, {"map": maps, "image": images})
         run.compare(files)
         if samples := first_spans([reading for reading, _ in run.jobs]):
             with closing(open_engine(device, workers)) as engine:
@@ -120,15 +125,15 @@ class _Run:
         grid: Grid,
         backbones: dict[Backbone, dict[str, str]],
         stored: dict[str, Signature],
-        maps: bool,
+        wanted: dict[str, bool],
     ) -> None:
         self.path, self.store, self.grid, self.backbones, self.stored = path, store, grid, backbones, stored
         self.base = store.base if store else path.parent
-        all_maps = {f"{entry}/map" for backbone in backbones for entry in backbone.recipes}
-        kept_maps = {array for array in all_maps if store and store.has_array(array)}
-        self.maps = frozenset(all_maps if maps else kept_maps)
-        # Rows that are in the store without a map have to be encoded again.
-        self.lacking_maps = {array.split("/")[0] for array in self.maps - kept_maps}
+        offered = {f"{entry}/map": wanted["map"] for backbone in backbones for entry in backbone.recipes}
+        offered |= {f"{b.name}/image": wanted["image"] for b in backbones if isinstance(b, ImageBackbone)}
+        kept = {array for array in offered if store and store.has_array(array)}
+        self.new_extras = {array for array, asked in offered.items() if asked} - kept
+        self.extras = frozenset(kept | self.new_extras)  # the arrays beside the features
         self.jobs: list[tuple[Reading, tuple[Backbone, ...]]] = []
         self.precisions: dict[Backbone, str] = {}
         self.probe: Encoded = {}
@@ -138,10 +143,12 @@ class _Run:
         recordings = self.store.recordings if self.store else []
         self.plan = plan(files, recordings, self.base)
         self.result.skipped |= self.plan.unreadable
+        # Rows that are in the store without a new map or image have to be encoded again.
+        stale = {array.split("/")[0] for array in self.new_extras}
         valid = {
             backbone: self.store.valid(*backbone.recipes)
             for backbone in self.backbones
-            if self.store and backbone.name in self.stored and backbone.name not in self.lacking_maps
+            if self.store and backbone.name in self.stored and stale.isdisjoint(backbone.recipes)
         }
         context_s = selection.context_s(self.backbones, self.grid.window_s)
         for path, index in sorted(self.plan.known.items(), key=lambda item: item[1]):
@@ -166,21 +173,21 @@ class _Run:
             else:
                 chosen = precisions.choose(engine, backbone, window_s, active) if precision == "auto" else precision
             self.precisions[backbone] = chosen
-            self.probe |= precisions.encode_probe(engine, backbone, chosen, window_s, self.maps)
+            self.probe |= precisions.encode_probe(engine, backbone, chosen, window_s, self.extras)
         log.info(
             "Encoding on %s: %s.", engine.device, ", ".join(f"{b.name} in {p}" for b, p in self.precisions.items())
         )
-        if self.maps:
-            log.info("The maps will take up to %.2f GB of disk.", self._map_bytes() / 1e9)
+        for kind in ("map", "image"):
+            if row_bytes := sum(values[0].nbytes for path, values in self.probe.items() if path.endswith(f"/{kind}")):
+                log.info("The %ss will take up to %.2f GB of disk.", kind, row_bytes * self._segments_expected() / 1e9)
 
-    def _map_bytes(self) -> float:
+    def _segments_expected(self) -> float:
         """Scaled from the files that have been opened to all of them, by their sizes."""
         opened = [reading for reading, _ in self.jobs if hasattr(reading, "audio")]
         segments_per_byte = sum(r.audio.declared_s / self.grid.hop_s + 1 for r in opened) / sum(
             r.stat.st_size for r in opened
         )
-        row_bytes = sum(values[0].nbytes for path, values in self.probe.items() if path in self.maps)
-        return row_bytes * segments_per_byte * sum(size_bytes(reading.path) for reading, _ in self.jobs)
+        return segments_per_byte * sum(size_bytes(reading.path) for reading, _ in self.jobs)
 
     def open_writer(self, sources: list[Path]) -> None:
         """Record the new entries, and what was found out about known files."""
@@ -201,9 +208,9 @@ class _Run:
                     writer.add_entry(
                         entry, Signature(backbone.name, recipe, self.precisions[backbone], weight_files, probe)
                     )
-                if entry in self.lacking_maps and backbone in self.precisions:
-                    writer.add_array(f"{entry}/map", self.probe[f"{entry}/map"].shape[1:])
-                    writer.set_valid([entry], slice(0, writer.segment_count), False)
+        for array in sorted(self.new_extras & self.probe.keys()):
+            writer.add_array(array, self.probe[array].shape[1:])
+            writer.set_valid([array.split("/")[0]], slice(0, writer.segment_count), False)
         for index, recording in self.plan.updated.items():
             writer.update_recording(index, recording)
         for index in self.plan.changed:
@@ -212,7 +219,7 @@ class _Run:
 
     def encode(self, engine: Engine, show_progress: bool) -> None:
         works = {
-            backbones: Work(self.grid.window_s, tuple((b, self.precisions[b]) for b in backbones), self.maps)
+            backbones: Work(self.grid.window_s, tuple((b, self.precisions[b]) for b in backbones), self.extras)
             for backbones in {backbones for _, backbones in self.jobs}
         }
         span_bytes = self.grid.segments_per_span * sum(values[0].nbytes for values in self.probe.values())

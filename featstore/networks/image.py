@@ -1,6 +1,8 @@
 """Any timm model as an encoder of spectrogram images."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import timm
 import torch
@@ -16,15 +18,16 @@ class ImageEncoder(nn.Module):
     mean: Tensor
     deviation: Tensor
 
-    def __init__(self, name: str, weights_path: Path, strides: tuple[int, ...] = ()) -> None:
+    def __init__(self, name: str, weights_path: Path | None, strides: tuple[int, ...] = ()) -> None:
         super().__init__()
-        model = timm.create_model(name)
-        tensors = read_checkpoint(weights_path)
-        state = model.state_dict()
-        # torchvision's older files have no batch counters, which inference does not use.
-        tensors = {key: value for key, value in state.items() if key.endswith("num_batches_tracked")} | tensors
-        check_tensors(tensors, {key: tuple(value.shape) for key, value in state.items()}, weights_path, name)
-        model.load_state_dict(tensors)
+        model: Any = timm.create_model(name)
+        if weights_path:
+            tensors = read_checkpoint(weights_path)
+            state = model.state_dict()
+            # torchvision's older files have no batch counters, which inference does not use.
+            tensors = {key: value for key, value in state.items() if key.endswith("num_batches_tracked")} | tensors
+            check_tensors(tensors, {key: tuple(value.shape) for key, value in state.items()}, weights_path, name)
+            model.load_state_dict(tensors)
 
         last_with = {stage["reduction"]: index for index, stage in enumerate(getattr(model, "feature_info", []))}
         if not last_with or not last_with.keys() >= set(strides) or not hasattr(model, "forward_intermediates"):
@@ -40,6 +43,20 @@ class ImageEncoder(nn.Module):
             normalised, indices=self.stages, stop_early=True, intermediates_only=True
         )
         return torch.cat([*(_folded(map_, coarsest.shape[2]) for map_ in finer), coarsest], dim=1)
+
+
+class PooledEncoder(nn.Module):
+    """Images -> (batch, feature), without the layers that the features do not pass through."""
+
+    def __init__(self, encoder: nn.Module, pool: Callable[[Tensor], Tensor]) -> None:
+        super().__init__()
+        assert isinstance(encoder, ImageEncoder)
+        if prune := getattr(encoder.model, "prune_intermediate_layers", None):
+            prune(encoder.stages, prune_head=True)
+        self.maps, self.pool = encoder, pool
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.pool(self.maps(images)).flatten(1)
 
 
 def _folded(feature_map: Tensor, height: int) -> Tensor:

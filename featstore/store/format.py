@@ -17,7 +17,11 @@ DEFAULT_STORE = "features.zarr"
 CHUNK_BYTES, SHARD_BYTES = 1 << 18, 1 << 23
 COLUMN_CHUNK_ROWS = 1 << 13
 COLUMN_SHARD_ROWS = 1 << 17
-AXES = {"features": ("channel", "frequency"), "map": ("channel", "frequency", "time")}
+AXES = {
+    "features": ("channel", "frequency"),
+    "map": ("channel", "frequency", "time"),
+    "image": ("colour", "frequency", "time"),
+}
 
 
 @dataclass(frozen=True)

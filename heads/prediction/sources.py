@@ -1,6 +1,7 @@
 """Logits for each recording, from a store or straight from audio, in one shape."""
 
 import logging
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
@@ -26,7 +27,29 @@ class RecordingLogits(NamedTuple):
     logits: np.ndarray
 
 
-def from_store(head: Head, store: Store) -> Iterator[RecordingLogits]:
+class Scorer:
+    """A head, ready to run: on features, or if it has encoders of its own, on images."""
+
+    def __init__(self, head: Head, device: str) -> None:
+        self.head, self.array = head, "image" if head.encoders else "features"
+        if head.encoders:
+            from heads.finetune.network import Encoders  # torch is slow to import, and other heads do without
+
+            self._encoders = Encoders.of_head(head, device)
+
+    def logits(self, inputs: list[np.ndarray]) -> np.ndarray:
+        return self.head.model.logits(self._encoders.features(inputs) if self.head.encoders else inputs)
+
+    def block_rows(self, store: Store) -> int:
+        """How many rows to read at once."""
+        arrays = [store.array(f"{entry}/{self.array}") for entry in self.head.entries]
+        return max(1, READ_BYTES // sum(math.prod(array.shape[1:]) * array.dtype.itemsize for array in arrays))
+
+    def stored_logits(self, store: Store, rows: np.ndarray | slice) -> np.ndarray:
+        return self.logits([store.features(entry, rows, array=self.array) for entry in self.head.entries])
+
+
+def from_store(head: Head, store: Store, device: str = "auto") -> Iterator[RecordingLogits]:
     """Reads the features in large blocks, whatever the recordings' lengths, and holds one block at a time."""
     head.check_store(store)
     valid, segments = store.valid(*head.entries), store.segments
@@ -38,7 +61,8 @@ def from_store(head: Head, store: Store) -> Iterator[RecordingLogits]:
             raise UsageError(problem)
         log.warning("Not scored: %s", problem)
 
-    block_rows = max(1, READ_BYTES // sum(signature.probe[0].nbytes for signature in head.signatures.values()))
+    scorer = Scorer(head, device)
+    block_rows = scorer.block_rows(store)
     held_from, held = 0, np.empty((0, len(head.classes)), np.float32)
     for recording in ready:
         rows, parts = recording.rows, []
@@ -47,7 +71,7 @@ def from_store(head: Head, store: Store) -> Iterator[RecordingLogits]:
             if row >= held_from + len(held):
                 ahead = valid[row : row + block_rows]
                 block = slice(row, row + (len(ahead) if ahead.all() else int(ahead.argmin())))
-                held_from, held = row, head.model.logits([store.features(entry, block) for entry in head.entries])
+                held_from, held = row, scorer.stored_logits(store, block)
             parts.append(held[row - held_from : rows.stop - held_from])
             row += len(parts[-1])
         times = (segments.start_s[rows], segments.end_s[rows], segments.activity[rows])
@@ -63,12 +87,13 @@ def from_audio(
     progress: bool,
 ) -> Iterator[RecordingLogits]:
     skipped: dict[Path, str] = {}
-    any_scored = False
+    any_scored, scorer = False, Scorer(head, device)
     encoded = featstore.encode(
         audio,
         head.signatures,
         head.grid,
         owner="the head",
+        images=bool(head.encoders),
         weights=weights,
         device=device,
         workers=workers,
@@ -79,7 +104,7 @@ def from_audio(
             try:
                 parts = [
                     [block[f"segments/{name}"] for name in ("start_s", "end_s", "activity")]
-                    + [head.model.logits([block[f"{entry}/features"] for entry in head.entries])]
+                    + [scorer.logits([block[f"{entry}/{scorer.array}"] for entry in head.entries])]
                     for block in blocks
                 ]
             except AudioError as error:
