@@ -1,0 +1,1 @@
+"""Self-contained HTML reports of a head and of a sweep, and their plots as files for a paper."""

@@ -1,0 +1,59 @@
+"""All that both reports say about one model's held-out predictions."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from featstore import Store
+from heads.data.examples import Examples
+from heads.metrics import Scored
+from heads.report.confusion import Confusion, describe_confusion
+from heads.report.intervals import Interval, figure_intervals
+from heads.report.mistakes import Mistake, describe_mistakes
+
+
+class Size(NamedTuple):
+    classes: int
+    segments: int
+    recordings: int
+    groups: int
+
+
+class Level(NamedTuple):
+    """Figures per segment, or per recording."""
+
+    tested: int
+    figures: dict[str, Interval]
+    per_class: dict[str, np.ndarray]
+    commonest_share: float  # the accuracy of always naming the commonest class
+
+
+class Assessment(NamedTuple):
+    size: Size
+    counts: dict[str, dict[str, int]]  # by class
+    levels: dict[str, Level]
+    confusion: Confusion
+    wrong_segments: int
+    mistakes: list[Mistake]
+
+
+def size_of(examples: Examples) -> Size:
+    columns = examples.label, examples.row, examples.recording, examples.group
+    return Size(*(len(np.unique(values)) for values in columns))
+
+
+def assess(folder: Path, store: Store, scored: Scored, gain: float) -> Assessment:
+    return Assessment(
+        size_of(scored.examples),
+        scored.examples.counts(),
+        {"recording": _level(scored.per_recording()), "segment": _level(scored)},
+        describe_confusion(folder, scored),
+        int(np.count_nonzero(scored.rank)),
+        describe_mistakes(store, scored, gain),
+    )
+
+
+def _level(scored: Scored) -> Level:
+    per_class, count = scored.per_class(), len(scored.examples)
+    return Level(count, figure_intervals(scored), per_class, per_class["support"].max() / count)

@@ -1,0 +1,39 @@
+"""The report of `heads train`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from featstore import Store
+from heads.report.assessment import assess, size_of
+from heads.report.embedding import describe_embedding
+from heads.report.page import write_page
+from heads.report.plots import plotting
+
+if TYPE_CHECKING:
+    from heads.training.train import Training
+
+
+def write_head_report(folder: Path, store: Store, training: "Training") -> None:
+    """Write `folder`/report.html, which needs no other file, and its plots as SVG and PDF in `folder`/plots."""
+    head, examples, held_out = training.head, training.data.examples, training.held_out
+    # Only the labels' own test split is hidden from the saved head; where there is one, it makes the fairer map.
+    test = np.flatnonzero(examples.split == "test")
+    with plotting(folder):
+        assessment = assess(folder, store, held_out, head.gains["segment"]) if held_out else None
+        among = test if len(test) else np.arange(len(examples))
+        embedding = describe_embedding(folder, head.model, head.entries, training.data, among)
+    trained = examples[training.trained_on]
+    write_page(
+        folder,
+        "head.html",
+        store=store,
+        head=head,
+        metrics=training.metrics,
+        trained=size_of(trained),
+        assessment=assessment,
+        embedding=embedding,
+        points_trained_on=int(np.isin(embedding.shown, training.trained_on).sum()),
+        recordings_trained_on=bool(np.isin(examples.recording[embedding.shown], trained.recording).any()),
+    )

@@ -1,0 +1,101 @@
+"""The look of all plots, and saving each as SVG and PDF."""
+
+import base64
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import matplotlib.style
+from matplotlib.figure import Figure
+from matplotlib.font_manager import fontManager
+from matplotlib.lines import Line2D
+from threadpoolctl import threadpool_limits
+
+from featstore import replacing
+
+PLOTS_FOLDER = "plots"
+PLOT_NAMES = ("confusion", "confusion-closest", "tsne", "learning-curves", "ranking")
+FORMATS = ("svg", "pdf")
+PIXELS_PER_INCH = 112  # on the page, where 9-point text then matches the tables
+INK, GREY, RULE, ACCENT = "#1c2a2e", "#5d6d72", "#dde4e3", "#0b6e69"
+COLOURS = (
+    *("#0072b2", "#e69f00", "#009e73", "#d1402f", "#8458b3", "#56b4e9"),
+    *("#e377c2", "#7a4a2b", "#9bb52a", "#222222", "#8d9a9e"),
+)
+MARKERS = ("o", "^", "s")
+LATIN_FONTS = ("Arial", "Liberation Sans", "DejaVu Sans")
+OTHER_FONTS = ("Noto Sans CJK JP", "Noto Sans CJK SC", "Hiragino Sans", "Microsoft YaHei", "Malgun Gothic")
+STYLE: dict[Any, Any] = {
+    "text.parse_math": False,  # a label may hold dollar signs
+    "svg.fonttype": "none",  # text stays text, so the viewer finds a font for any script
+    "svg.hashsalt": "heads",  # the same plot gives the same bytes
+    "pdf.fonttype": 42,  # publishers refuse Type 3
+    "savefig.dpi": 200,
+    "font.size": 9,
+    "axes.titlesize": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+    "axes.edgecolor": GREY,
+    "axes.linewidth": 0.6,
+    "grid.color": RULE,
+    "grid.linewidth": 0.6,
+    "legend.frameon": False,
+    **dict.fromkeys(["text.color", "axes.labelcolor", "xtick.labelcolor", "ytick.labelcolor"], INK),
+    **dict.fromkeys(["xtick.color", "ytick.color"], GREY),
+}
+
+
+class Plot(NamedTuple):
+    name: str
+    uri: str
+    width_px: int
+    lacks_glyphs: bool  # in the PDF, for want of a font
+
+
+def data_uri(media_type: str, content: bytes) -> str:
+    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
+
+
+def series_style(index: int) -> dict[str, Any]:
+    """Neighbours differ in both colour and shape, and no pair repeats among the first 33."""
+    return {"color": COLOURS[index % len(COLOURS)], "marker": MARKERS[index % len(MARKERS)]}
+
+
+def add_legend(figure: Figure, lines: list[Line2D], names: list[str], **options: Any) -> None:
+    """The names are set afterwards, because matplotlib before 3.10 drops those that start with an underscore."""
+    legend = figure.legend(lines, ["-"] * len(names), loc="upper left", fontsize=8, **options)
+    for text, name in zip(legend.get_texts(), names, strict=True):
+        text.set_text(name)
+
+
+@contextmanager
+def plotting(folder: Path) -> Iterator[None]:
+    """Remove an earlier report's plots, and draw in our style whatever the user's matplotlibrc says."""
+    for name in PLOT_NAMES:
+        for suffix in FORMATS:
+            (folder / PLOTS_FOLDER / f"{name}.{suffix}").unlink(missing_ok=True)
+    installed = {font.name for font in fontManager.ttflist}
+    fonts = [name for name in (*LATIN_FONTS, *OTHER_FONTS) if name in installed]
+    style = STYLE | {"font.family": [*fonts, "sans-serif"]}
+    # The matrices here are too small for threads to help.
+    with matplotlib.style.context(style, after_reset=True), threadpool_limits(1):
+        yield
+
+
+def save_plot(folder: Path, name: str, figure: Figure) -> Plot:
+    assert name in PLOT_NAMES, "or it would never be removed"
+    svg, pdf = io.BytesIO(), io.BytesIO()
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        box = figure.get_tightbbox().padded(0.08)
+        figure.savefig(svg, format="svg", bbox_inches=box, metadata=dict.fromkeys(["Date", "Creator"]))
+        figure.savefig(pdf, format="pdf", bbox_inches=box, metadata={"CreationDate": None})
+    for suffix, content in zip(FORMATS, (svg, pdf), strict=True):
+        with replacing(folder / PLOTS_FOLDER / f"{name}.{suffix}") as scratch:
+            scratch.write_bytes(content.getvalue())
+    lacks_glyphs = any("missing from" in str(warning.message) for warning in caught)
+    return Plot(name, data_uri("image/svg+xml", svg.getvalue()), round(box.width * PIXELS_PER_INCH), lacks_glyphs)
