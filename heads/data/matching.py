@@ -6,18 +6,18 @@ import unicodedata
 from collections import defaultdict
 from pathlib import Path, PurePosixPath
 
-from featstore import Store, UsageError, absolute, name_some
+from featstore import AUDIO_SUFFIXES, Store, UsageError, absolute, name_some
 
 
 def _parts(path: str) -> tuple[str, ...]:
     return PurePosixPath(unicodedata.normalize("NFC", path).casefold()).parts
 
 
-class RecordingFinder:
-    """By its path if that is in the store; else, as for a path from another computer, by the longest common ending."""
+class PathFinder:
+    """By its path if that is known; else, as for a path from another computer, by the longest common ending."""
 
-    def __init__(self, store: Store) -> None:
-        self._paths = {i: absolute(store.audio_path(r)) for i, r in enumerate(store.recordings) if r.current}
+    def __init__(self, paths: dict[int, Path]) -> None:
+        self._paths = paths
         self._by_path = {path: index for index, path in self._paths.items()}
         self._by_name: dict[str, list[tuple[int, tuple[str, ...]]]] = defaultdict(list)
         for index, path in self._paths.items():
@@ -34,19 +34,31 @@ class RecordingFinder:
         candidates = self._by_name.get(parts[-1], []) if parts else []
         if os.path.isfile(path):  # a real file that was not extracted is not its namesake in another folder
             return next((index for index, _ in candidates if _same_file(path, self._paths[index])), None)
-        shared = {index: _shared_folders(parts, other) for index, other in candidates}
+        if parts and not candidates and PurePosixPath(parts[-1]).suffix in AUDIO_SUFFIXES:  # converted since
+            candidates = self._by_name.get(PurePosixPath(parts[-1]).stem, [])
+        shared = {index: _common_start(parts[-2::-1], other[-2::-1]) for index, other in candidates}
         longest = max(shared.values(), default=0)
         if longest == 0 and len(parts) > 1 and parts[-2] in self._folders:
             return None  # the store knows that folder, and this file is not in it
         best = [index for index, length in shared.items() if length == longest]
+        if len(best) > 1:  # site1/labels means site1/audio rather than site2/audio
+            nearness = {index: _common_start(folder.parts, self._paths[index].parts) for index in best}
+            best = [index for index in best if nearness[index] == max(nearness.values())]
         if len(best) > 1:
             listed = name_some([str(self._paths[index]) for index in best], 2)
-            raise UsageError(f"the labels name '{file}', which could be {listed}. Give its folder too.")
+            raise UsageError(f"the labels name '{file}', which could be {listed}. Give its folder and suffix too.")
         return best[0] if best else None
 
 
-def _shared_folders(a: tuple[str, ...], b: tuple[str, ...]) -> int:
-    same = [x == y for x, y in zip(a[-2::-1], b[-2::-1], strict=False)]
+class RecordingFinder(PathFinder):
+    """Gives indices into `store.recordings`."""
+
+    def __init__(self, store: Store) -> None:
+        super().__init__({i: absolute(store.audio_path(r)) for i, r in enumerate(store.recordings) if r.current})
+
+
+def _common_start(a: tuple[str, ...], b: tuple[str, ...]) -> int:
+    same = [x == y for x, y in zip(a, b, strict=False)]
     return [*same, False].index(False)
 
 
