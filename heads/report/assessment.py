@@ -1,6 +1,5 @@
 """All that both reports say about one model's held-out predictions."""
 
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ from heads.metrics import Scored
 from heads.report.confusion import Confusion, describe_confusion
 from heads.report.intervals import Interval, figure_intervals
 from heads.report.mistakes import Mistake, describe_mistakes
+from heads.report.plots import PlotFolder
 
 
 class Size(NamedTuple):
@@ -43,12 +43,12 @@ def size_of(examples: Examples) -> Size:
     return Size(*(len(np.unique(values)) for values in columns))
 
 
-def assess(folder: Path, store: Store, scored: Scored, gain: float) -> Assessment:
+def assess(plots: PlotFolder, store: Store, scored: Scored, gain: float) -> Assessment:
     return Assessment(
         size_of(scored.examples),
         scored.examples.counts(),
         {"recording": _level(scored.per_recording()), "segment": _level(scored)},
-        describe_confusion(folder, scored),
+        describe_confusion(plots, scored),
         int(np.count_nonzero(scored.rank)),
         describe_mistakes(store, scored, gain),
     )

@@ -1,6 +1,5 @@
 """Which classes are taken for which."""
 
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +10,7 @@ from matplotlib.figure import Figure
 
 from heads.metrics import Scored
 from heads.report.labels import shorten
-from heads.report.plots import ACCENT, INK, RULE, Plot, save_plot
+from heads.report.plots import ACCENT, INK, RULE, Plot, PlotFolder
 
 MOST_NAMED, CLOSEST_CLASSES, MOST_PAIRS = 32, 20, 8
 SHADES = LinearSegmentedColormap.from_list("shades", ["#ffffff", "#8fd0c4", ACCENT, "#073b3f"])
@@ -39,7 +38,7 @@ def confusion_counts(scored: Scored) -> np.ndarray:
     return np.bincount(scored.examples.label * classes + scored.predicted, minlength=classes**2).reshape(classes, -1)
 
 
-def describe_confusion(folder: Path, scored: Scored) -> Confusion:
+def describe_confusion(plots: PlotFolder, scored: Scored) -> Confusion:
     examples, counts = scored.examples, confusion_counts(scored)
     percent = 100 * counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     errors = np.argwhere(counts * ~np.eye(len(counts), dtype=bool))
@@ -52,12 +51,12 @@ def describe_confusion(folder: Path, scored: Scored) -> Confusion:
 
     def named(name: str, which: list[int]) -> Plot:
         cells, names = np.ix_(which, which), shorten(examples.classes)
-        return save_plot(folder, name, _named_matrix(counts[cells], percent[cells], [names[i] for i in which]))
+        return plots.save(name, _named_matrix(counts[cells], percent[cells], [names[i] for i in which]))
 
     if len(counts) <= MOST_NAMED:
         return Confusion(named("confusion", list(range(len(counts)))), True, None, pairs)
-    closest = list(dict.fromkeys(errors[: CLOSEST_CLASSES**2].ravel()))[:CLOSEST_CLASSES]
-    whole = save_plot(folder, "confusion", _overview(percent))
+    closest = list(dict.fromkeys(errors[: CLOSEST_CLASSES**2].ravel().tolist()))[:CLOSEST_CLASSES]
+    whole = plots.save("confusion", _overview(percent))
     return Confusion(whole, False, named("confusion-closest", closest) if closest else None, pairs)
 
 

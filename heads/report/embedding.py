@@ -1,7 +1,6 @@
 """t-SNE maps of each branch, and of the branches fused."""
 
 import math
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +11,7 @@ from heads.data.examples import Examples
 from heads.data.splits import draw
 from heads.models.model import Model
 from heads.report.labels import shorten
-from heads.report.plots import RULE, Plot, add_legend, save_plot, series_style
+from heads.report.plots import RULE, Plot, PlotFolder, add_legend, series_style
 from heads.report.tsne import tsne
 
 MOST_POINTS, MOST_CLASSES = 600, 24  # beyond that many classes, nobody can tell the markers apart
@@ -33,7 +32,9 @@ def choose_points(examples: Examples, among: np.ndarray) -> np.ndarray:
     return draw(examples, among[np.isin(examples.label[among], classes)], MOST_POINTS // len(classes), seed=0)
 
 
-def describe_embedding(folder: Path, model: Model, entries: list[str], data: Dataset, among: np.ndarray) -> Embedding:
+def describe_embedding(
+    plots: PlotFolder, model: Model, entries: list[str], data: Dataset, among: np.ndarray
+) -> Embedding:
     shown = choose_points(data.examples, among)
     part = data[shown]
     spaces = list(zip(shorten(entries, 24), model.branches(part.features), strict=True))
@@ -41,7 +42,7 @@ def describe_embedding(folder: Path, model: Model, entries: list[str], data: Dat
         spaces = [(f"Before fusion: {name}", values) for name, values in spaces]
         spaces.append((f"After {model.network.fusion} fusion", model.fused(part.features)))
     figure = _draw([(title, tsne(values)) for title, values in spaces], part.examples)
-    return Embedding(save_plot(folder, "tsne", figure), shown, len(np.unique(part.examples.label)), fused)
+    return Embedding(plots.save("tsne", figure), shown, len(np.unique(part.examples.label)), fused)
 
 
 def _draw(maps: list[tuple[str, np.ndarray]], examples: Examples) -> Figure:

@@ -20,10 +20,10 @@ def write_head_report(folder: Path, store: Store, training: "Training") -> None:
     head, examples, held_out = training.head, training.data.examples, training.held_out
     # Only the labels' own test split is hidden from the saved head; where there is one, it makes the fairer map.
     test = np.flatnonzero(examples.split == "test")
-    with plotting(folder):
-        assessment = assess(folder, store, held_out, head.gains["segment"]) if held_out else None
+    with plotting(folder) as plots:
+        assessment = assess(plots, store, held_out, head.gains["segment"]) if held_out else None
         among = test if len(test) else np.arange(len(examples))
-        embedding = describe_embedding(folder, head.model, head.entries, training.data, among)
+        embedding = describe_embedding(plots, head.model, head.entries, training.data, among)
     trained = examples[training.trained_on]
     write_page(
         folder,

@@ -48,13 +48,13 @@ def describe_mistakes(store: Store, scored: Scored, gain: float) -> list[Mistake
     examples, mistakes = scored.examples, []
     for index in worst_mistakes(scored):
         recording, row = store.recordings[examples.recording[index]], examples.row[index]
-        span_s = float(store.segments.start_s[row]), float(store.segments.end_s[row])
+        start_s, end_s = float(store.segments.start_s[row]), float(store.segments.end_s[row])
         try:
-            clip, note = load_clip(store, recording, *span_s), ""
+            clip, note = load_clip(store, recording, start_s, end_s), ""
         except AudioError as error:
             clip, note = None, str(error)
-        true, predicted = examples.label[index], scored.predicted[index]
+        true, predicted = int(examples.label[index]), int(scored.predicted[index])
         names, scores = examples.classes, probabilities(scored.logits[index], gain)
         verdict = names[true], names[predicted], float(scores[true]), float(scores[predicted])
-        mistakes.append(Mistake(recording.path, *span_s, *verdict, clip, note))
+        mistakes.append(Mistake(recording.path, start_s, end_s, *verdict, clip, note))
     return mistakes

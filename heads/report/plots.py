@@ -5,6 +5,7 @@ import io
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,7 +21,7 @@ PLOTS_FOLDER = "plots"
 PLOT_NAMES = ("confusion", "confusion-closest", "tsne", "learning-curves", "ranking")
 FORMATS = ("svg", "pdf")
 PIXELS_PER_INCH = 112  # on the page, where 9-point text then matches the tables
-INK, GREY, RULE, ACCENT = "#1c2a2e", "#5d6d72", "#dde4e3", "#0b6e69"
+INK, GREY, RULE, ACCENT, AMBER = "#1c2a2e", "#5d6d72", "#dde4e3", "#0b6e69", "#9a5b00"
 COLOURS = (
     *("#0072b2", "#e69f00", "#009e73", "#d1402f", "#8458b3", "#56b4e9"),
     *("#e377c2", "#7a4a2b", "#9bb52a", "#222222", "#8d9a9e"),
@@ -72,30 +73,40 @@ def add_legend(figure: Figure, lines: list[Line2D], names: list[str], **options:
         text.set_text(name)
 
 
+@dataclass(frozen=True)
+class PlotFolder:
+    path: Path
+    mark: str  # printed on every plot, so that a warning travels with the file
+
+    def save(self, name: str, figure: Figure) -> Plot:
+        assert name in PLOT_NAMES, "or it would never be removed"
+        svg, pdf = io.BytesIO(), io.BytesIO()
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            box = figure.get_tightbbox()
+            if self.mark:
+                figure.text(box.x0 / figure.get_figwidth(), (box.y1 + 0.1) / figure.get_figheight(), self.mark, c=AMBER)
+                box = figure.get_tightbbox()
+            box = box.padded(0.08)
+            figure.savefig(svg, format="svg", bbox_inches=box, metadata={"Date": None})
+            figure.savefig(pdf, format="pdf", bbox_inches=box, metadata={"CreationDate": None})
+        for suffix, content in zip(FORMATS, (svg, pdf), strict=True):
+            with replacing(self.path / f"{name}.{suffix}") as scratch:
+                scratch.write_bytes(content.getvalue())
+        lacks_glyphs = any("missing from" in str(warning.message) for warning in caught)
+        return Plot(name, data_uri("image/svg+xml", svg.getvalue()), round(box.width * PIXELS_PER_INCH), lacks_glyphs)
+
+
 @contextmanager
-def plotting(folder: Path) -> Iterator[None]:
+def plotting(folder: Path, mark: str = "") -> Iterator[PlotFolder]:
     """Remove an earlier report's plots, and draw in our style whatever the user's matplotlibrc says."""
+    plots = PlotFolder(folder / PLOTS_FOLDER, mark)
     for name in PLOT_NAMES:
         for suffix in FORMATS:
-            (folder / PLOTS_FOLDER / f"{name}.{suffix}").unlink(missing_ok=True)
+            (plots.path / f"{name}.{suffix}").unlink(missing_ok=True)
     installed = {font.name for font in fontManager.ttflist}
     fonts = [name for name in (*LATIN_FONTS, *OTHER_FONTS) if name in installed]
     style = STYLE | {"font.family": [*fonts, "sans-serif"]}
     # The matrices here are too small for threads to help.
     with matplotlib.style.context(style, after_reset=True), threadpool_limits(1):
-        yield
-
-
-def save_plot(folder: Path, name: str, figure: Figure) -> Plot:
-    assert name in PLOT_NAMES, "or it would never be removed"
-    svg, pdf = io.BytesIO(), io.BytesIO()
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        box = figure.get_tightbbox().padded(0.08)
-        figure.savefig(svg, format="svg", bbox_inches=box, metadata=dict.fromkeys(["Date", "Creator"]))
-        figure.savefig(pdf, format="pdf", bbox_inches=box, metadata={"CreationDate": None})
-    for suffix, content in zip(FORMATS, (svg, pdf), strict=True):
-        with replacing(folder / PLOTS_FOLDER / f"{name}.{suffix}") as scratch:
-            scratch.write_bytes(content.getvalue())
-    lacks_glyphs = any("missing from" in str(warning.message) for warning in caught)
-    return Plot(name, data_uri("image/svg+xml", svg.getvalue()), round(box.width * PIXELS_PER_INCH), lacks_glyphs)
+        yield plots
