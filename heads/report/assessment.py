@@ -39,8 +39,8 @@ class Assessment(NamedTuple):
 
 
 def size_of(examples: Examples) -> Size:
-    columns = examples.label, examples.row, examples.recording, examples.group
-    return Size(*(len(np.unique(values)) for values in columns))
+    classes, recordings, groups = (len(np.unique(v)) for v in (examples.label, examples.recording, examples.group))
+    return Size(classes, len(examples), recordings, groups)
 
 
 def assess(plots: PlotFolder, store: Store, scored: Scored, gain: float) -> Assessment:

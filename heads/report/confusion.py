@@ -61,7 +61,7 @@ def describe_confusion(plots: PlotFolder, scored: Scored) -> Confusion:
 
 
 def _named_matrix(counts: np.ndarray, percent: np.ndarray, names: list[str]) -> Figure:
-    side_in = float(np.clip(0.23 * len(names), 2.0, 6.4))
+    side_in = float(np.clip(0.25 * len(names), 2.0, 6.4))
     figure, axes = _frame(side_in)
     edges = np.arange(len(names) + 1) - 0.5
     axes.pcolormesh(edges, edges, percent, cmap=SHADES, norm=PERCENT_TO_SHADE, edgecolors="#f0f4f3", linewidth=0.4)

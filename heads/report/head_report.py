@@ -1,4 +1,4 @@
-"""The report of `heads train`."""
+"""The report of `heads train` and `heads finetune`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -18,13 +18,12 @@ if TYPE_CHECKING:
 def write_head_report(folder: Path, store: Store, training: "Training") -> None:
     """Write `folder`/report.html, which needs no other file, and its plots as SVG and PDF in `folder`/plots."""
     head, examples, held_out = training.head, training.data.examples, training.held_out
-    # Only the labels' own test split is hidden from the saved head; where there is one, it makes the fairer map.
-    test = np.flatnonzero(examples.split == "test")
+    trained, among = examples[training.trained_on], np.arange(len(examples))
+    if held_out and not np.isin(held_out.examples.group, trained.group).any():
+        among = np.flatnonzero(np.isin(examples.row, held_out.examples.row))  # unseen points make the fairer map
     with plotting(folder) as plots:
         assessment = assess(plots, store, held_out, head.gains["segment"]) if held_out else None
-        among = test if len(test) else np.arange(len(examples))
         embedding = describe_embedding(plots, head.model, head.entries, training.data, among)
-    trained = examples[training.trained_on]
     write_page(
         folder,
         "head.html",
