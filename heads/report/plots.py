@@ -34,6 +34,7 @@ STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",  # text stays text, so the viewer finds a font for any script
     "svg.hashsalt": "heads",  # the same plot gives the same bytes
     "pdf.fonttype": 42,  # publishers refuse Type 3
+    "text.hinting": "no_hinting",  # or text is measured narrower than the files draw it, and is cut off
     "savefig.dpi": 200,
     "font.size": 9,
     "axes.titlesize": 10,
