@@ -4,6 +4,7 @@ from featstore import arrays
 from featstore.audio.clip import read_clip
 from featstore.audio.cut import Grid
 from featstore.audio.find import AUDIO_SUFFIXES, absolute, portable_path, walk
+from featstore.datasets import fetch
 from featstore.errors import AudioError, UsageError, name_some, nothing_readable
 from featstore.extraction.to_memory import encode
 from featstore.extraction.to_store import Extraction, extract
@@ -29,6 +30,7 @@ __all__ = [
     "blank_encoder",
     "encode",
     "extract",
+    "fetch",
     "name_some",
     "nothing_readable",
     "portable_path",

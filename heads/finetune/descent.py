@@ -75,7 +75,8 @@ class Descent:
         with torch.random.fork_rng([self.device] if self.on_cuda else []), repeatable_kernels():
             torch.manual_seed(int(random.integers(1 << 62)))
             shown = tqdm(batches, title, leave=False, disable=not self.progress, unit="batch")
-            for indices, batch in zip(shown, self.images.batches(batches), strict=True):
+            for step, (indices, batch) in enumerate(zip(shown, self.images.batches(batches), strict=True)):
+                self.network.encoders.pace_norms(step)
                 with torch.autocast("cuda", torch.float16, enabled=self.on_cuda):
                     logits = self.network(batch)
                 target = torch.as_tensor(self.label[indices], dtype=torch.long, device=self.device)

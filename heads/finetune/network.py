@@ -13,6 +13,7 @@ from heads.models.model import Model
 from heads.models.network import Network, Parameters
 
 BATCH_SIZE = 32
+NORM_MOMENTUM = 0.1  # torch's own
 
 
 def repeatable_kernels() -> AbstractContextManager[None]:
@@ -38,6 +39,12 @@ class Encoders(nn.Module):
 
     def arrays(self) -> Parameters:
         return {name: values.cpu().numpy() for name, values in self.state_dict().items()}
+
+    def pace_norms(self, step: int) -> None:
+        """Start the batch norms' statistics afresh with an epoch: after few steps, they would still be ImageNet's."""
+        for module in self.modules():
+            if isinstance(module, nn.BatchNorm2d):
+                module.momentum = max(NORM_MOMENTUM, 1 / (step + 1))
 
     def forward(self, batch: Batch) -> list[Tensor]:
         coloured = (torch.from_numpy(images).to(self.device).float().expand(-1, 3, -1, -1) for images in batch)

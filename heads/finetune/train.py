@@ -43,6 +43,7 @@ def finetune(
     device: str = "auto",
     weights: Mapping[str, StrPath] | None = None,
     out: StrPath = DEFAULT_HEAD,
+    report: bool = True,
     progress: bool = False,
 ) -> Training:
     """Train the entries' encoders and a linear classifier on cached images. No audio is decoded.
@@ -54,6 +55,7 @@ def finetune(
         n_per_class: Use at most this many segments of each class, for training and validation together.
         epochs: The total. A run goes on from the checkpoint in `out`, so a larger number extends a finished one.
         weights: Where the encoders' first weights are now, if the store was made with files that have moved.
+        report: Also write report.html.
 
     >>> finetune("features.zarr", "labels.csv", features="mel-high,mel-low").metrics["parameters"]
     22375574
@@ -98,6 +100,7 @@ def finetune(
         "features": entries,
         **options,
         "parameters": sum(parameter.numel() for parameter in network.parameters()),
+        "branch_weights": dict.fromkeys(entries, 1.0),
         "device": chosen.type,
         "ms_per_sample": ms_per_sample,
         "samples_per_s": 1000 / ms_per_sample,
@@ -118,7 +121,12 @@ def finetune(
     head.save(folder)
     write_json(folder / "metrics.json", metrics)
     data = Dataset(examples, [values.astype(np.float16) for values in pooled])
-    return Training(head, metrics, data, sample, held_out)
+    training = Training(head, metrics, data, sample, held_out)
+    if report:
+        from heads.report.head_report import write_head_report  # matplotlib is slow to import
+
+        write_head_report(folder, opened, training)
+    return training
 
 
 def _identify(store: Store, examples: Examples) -> list[tuple[str, float, str]]:
