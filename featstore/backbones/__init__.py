@@ -20,12 +20,14 @@ BACKBONES: dict[str, Callable[[Request], Backbone]] = {
 }
 # Learned branches, which the paper always fuses with a spectral one: they bring the default along.
 WANT_A_PARTNER = ("beats", "leaf")
+# Entries that another backbone writes in the same pass.
+SECOND_ENTRIES = {"beats-resnet": "beats", birdnet.SPECIES_ENTRY: "birdnet"}
 
 
 def backbone_name(name: str) -> str:
     """The backbone that a typed name or a store entry stands for."""
     kind, at, encoder = name.strip().lower().partition("@")
-    kind = kind.removesuffix("-resnet") if kind == "beats-resnet" else kind
+    kind = SECOND_ENTRIES.get(kind, kind)
     if kind not in BACKBONES or (at and not encoder):
         raise UsageError(f"there is no backbone '{name}'. Choose from {', '.join(BACKBONES)}.")
     return kind + at + encoder

@@ -1,6 +1,7 @@
-"""`birdnet`: the embedding of BirdNET 2.4, from its official TFLite file."""
+"""`birdnet`: the embedding of BirdNET 2.4, from its official TFLite file, and `birdnet-species`, made from it."""
 
 import logging
+from functools import partial
 from typing import TYPE_CHECKING
 
 from featstore.audio.windows import View, Windows
@@ -12,6 +13,9 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("featstore")
 VIEW = View(48_000, 3.0)
+SPECIES_ENTRY = "birdnet-species"
+# Wide and soft enough that a bird which BirdNET does not know is described by many that it does.
+BLENDED_CLASSES, TEMPERATURE = 256, 3.0
 LICENCE = "CC BY-NC-SA 4.0"
 ARCHIVE_URL = "https://zenodo.org/records/15050749/files/BirdNET_v2.4_tflite.zip"
 FILENAME = "audio-model.tflite"
@@ -23,16 +27,25 @@ def build(request: Request) -> Backbone:
     log.warning("BirdNET's weights are under %s: non-commercial use only, also for heads trained on it.", LICENCE)
     weights = request.weights.find("birdnet") or from_archive("birdnet", ARCHIVE_URL, FILENAME, SHA256)
 
-    def build_network() -> "torch.nn.Module":
+    def build_part(part: str) -> "torch.nn.Module":
         from featstore.networks.birdnet import load_birdnet
 
-        return load_birdnet(weights.fetch())
+        return load_birdnet(weights.fetch(), BLENDED_CLASSES, TEMPERATURE)[part]
 
-    network = Network({"model": "BirdNET-2.4", "weights_sha256": weights.sha256}, build_network, None)
+    identity = {"model": "BirdNET-2.4", "weights_sha256": weights.sha256}
+    encoder = Network(identity, partial(build_part, "encoder"), None)
+    blending = {"blended_classes": BLENDED_CLASSES, "temperature": TEMPERATURE}
+    species = Network(identity | blending, partial(build_part, "species"), None)
 
     def encode(windows: Windows, run: Run) -> Outputs:
-        feature_map = run(network, windows.waves[VIEW])
-        return {request.name: {"features": feature_map.mean(axis=(2, 3)), "map": feature_map}}
+        feature_map = run(encoder, windows.waves[VIEW])
+        embedding = feature_map.mean(axis=(2, 3))
+        blend = run(species, embedding)
+        return {
+            request.name: {"features": embedding, "map": feature_map},
+            SPECIES_ENTRY: {"features": blend, "map": blend[:, :, None, None]},
+        }
 
-    recipe = {"front_end": VIEW._asdict(), "encoder": network.recipe, "pooling": "mean", "licence": LICENCE}
-    return Backbone(request.name, (VIEW,), {request.name: recipe}, encode, reduced=("fp16",))
+    common = {"front_end": VIEW._asdict(), "pooling": "mean", "licence": LICENCE}
+    recipes = {request.name: common | {"encoder": encoder.recipe}, SPECIES_ENTRY: common | {"encoder": species.recipe}}
+    return Backbone(request.name, (VIEW,), recipes, encode, reduced=("fp16",))

@@ -1,4 +1,4 @@
-"""BirdNET 2.4 up to its last feature map, in torch, with every constant taken from the official TFLite file."""
+"""BirdNET 2.4 in torch, with every constant taken from the official TFLite file."""
 
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from featstore.errors import UsageError
 from featstore.networks import tflite
 
 SPECTROGRAMS = ((2048, 278), (1024, 280))  # frame and hop, in samples
-BANDS, STEM_WIDTH, EMBEDDING_WIDTH = 96, 24, 1024
+BANDS, STEM_WIDTH, EMBEDDING_WIDTH, CLASSES = 96, 24, 1024, 6522
 # Blocks, their inner width, the width of their gate (0 for none), and their output width.
 STAGES = ((3, 72, 0, 36), (4, 288, 18, 72), (5, 864, 27, 108), (4, 1536, 48, 192))
 
@@ -90,7 +90,7 @@ class _Block(nn.Module):
         return x + projected if self.shortcut else projected
 
 
-class BirdNet(nn.Module):
+class Encoder(nn.Module):
     """(segment, 144000) -> (segment, 1024, 1, 6), whose mean over time is BirdNET's embedding."""
 
     def __init__(self, constants: _Constants) -> None:
@@ -122,9 +122,33 @@ class BirdNet(nn.Module):
         return self.body(torch.cat([functional.max_pool2d(x, (1, 2)), functional.avg_pool2d(x, (1, 2))], dim=1))
 
 
-def load_birdnet(path: Path) -> BirdNet:
+class SpeciesBlend(nn.Module):
+    """Embedding -> the classifier's weight vectors for the likeliest classes, blended by their softened odds.
+
+    What is left is the species that it resembles, and less of the place and the microphone.
+    """
+
+    def __init__(self, constants: _Constants, classes: int, temperature: float) -> None:
+        super().__init__()
+        weight, bias = constants.take(tflite.FULLY_CONNECTED, (CLASSES, EMBEDDING_WIDTH), (CLASSES,))
+        self.weight, self.bias = nn.Parameter(weight), nn.Parameter(bias)
+        self.classes, self.temperature = classes, temperature
+
+    def forward(self, embedding: Tensor) -> Tensor:
+        with torch.autocast(embedding.device.type, enabled=False):
+            logits, likeliest = functional.linear(embedding, self.weight, self.bias).topk(self.classes)
+            odds = ((logits - logits[:, :1]) / self.temperature).exp()
+            # The last class gets no share, so that the blend does not jump when another takes its place.
+            shares = functional.normalize(odds - odds[:, -1:])
+            return (shares[:, None] @ self.weight[likeliest])[:, 0]
+
+
+def load_birdnet(path: Path, classes: int, temperature: float) -> nn.ModuleDict:
+    """The file's two parts: "encoder" and "species"."""
     try:
-        return BirdNet(_Constants(path.read_bytes())).eval().requires_grad_(False)
+        constants = _Constants(path.read_bytes())
+        parts = {"encoder": Encoder(constants), "species": SpeciesBlend(constants, classes, temperature)}
+        return nn.ModuleDict(parts).eval().requires_grad_(False)
     except ValueError as error:
         raise UsageError(
             f"'{path}' is not BirdNET 2.4 in float32: {error}.\n"
