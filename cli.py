@@ -1,5 +1,6 @@
 """The `featstore` and `heads` commands. Each parses, calls one function and prints; heavy imports stay inside."""
 
+import io
 import json
 import logging
 import sys
@@ -18,6 +19,8 @@ class Commands(click.Group):
             logger = logging.getLogger(name)
             logger.handlers, logger.propagate = [logging.StreamHandler()], False
             logger.setLevel(logging.INFO)
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8")  # as in the files that are written, whatever the locale
         try:
             return super().invoke(context)
         except (BrokenPipeError, click.ClickException, click.exceptions.Exit, click.Abort):
@@ -37,6 +40,18 @@ def _parse_weights(_context: click.Context, _option: click.Parameter, values: tu
     return dict(value.split("=", 1) for value in values)
 
 
+def _parse_sizes(_context: click.Context, _option: click.Parameter, values: tuple[str, ...]) -> list[int | None]:
+    sizes = [size.strip().lower() for value in values for size in value.split(",") if size.strip()]
+    if wrong := [size for size in sizes if size != "all" and not size.isdecimal()]:
+        raise click.ClickException(f"--n-per-class '{wrong[0]}' is no number. Give a list such as 5,10,50,all.")
+    return [None if size == "all" else int(size) for size in sizes]
+
+
+def _say_written(settings: dict[str, Any]) -> None:
+    report = f" Open {Path(settings['out'], 'report.html')} for the report." * settings["report"]
+    click.echo(f"Wrote {settings['out']}.{report}")
+
+
 def options(*decorators: Callable[[Any], Any]) -> Callable[[Any], Any]:
     def apply(command: Any) -> Any:
         for decorator in reversed(decorators):
@@ -50,19 +65,36 @@ SETTINGS = {"help_option_names": ["-h", "--help"], "show_default": True, "max_co
 store_option = click.option("--store", default="features.zarr", metavar="PATH", help="The feature store.")
 head_option = click.option("--head", default="head", metavar="FOLDER", help="A folder that `heads train` wrote.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+report_option = click.option("--report/--no-report", default=True, help="Whether to write report.html and its plots.")
+device_option = click.option("--device", default="auto", help="auto, cpu, cuda, cuda:N or mps.")
+weights_option = click.option(
+    "--weights",
+    multiple=True,
+    metavar="NAME=FILE",
+    callback=_parse_weights,
+    help="A weights file in place of the download, for beats, birdnet, perch, leaf, resnet18 or another network.",
+)
+fit_options = options(
+    click.option("--n-per-class", type=click.IntRange(1), help="Train on at most this many segments of each class."),
+    click.option("--seed", type=click.IntRange(0), default=0),
+    click.option("--out", default="head", metavar="FOLDER", help="Where to write the head."),
+    report_option,
+)
 encoder_options = options(
-    click.option(
-        "--weights",
-        multiple=True,
-        metavar="NAME=FILE",
-        callback=_parse_weights,
-        help="A weights file in place of the download, for beats, leaf, resnet18 or another timm model.",
-    ),
-    click.option("--device", default="auto", help="auto, cpu, cuda, cuda:N or mps."),
+    weights_option,
+    device_option,
     click.option("--workers", type=int, help="Threads to use.  [default: one for each usable core]"),
 )
+class_from_option = click.option(
+    "--class-from", metavar="SOURCE", help="Where class names come from: folder, filename, filename:REGEX or a column."
+)
 label_options = options(
-    click.option("--labels", metavar="PATH", help="A CSV or a folder.  [default: the recordings' class folders]"),
+    click.option(
+        "--labels",
+        metavar="PATH",
+        help="A label file or a folder.  [default: annotations by the audio, else class folders]",
+    ),
+    class_from_option,
     click.option(
         "--group-by",
         metavar="PATTERN",
@@ -85,12 +117,13 @@ def featstore() -> None:
     "backbones",
     multiple=True,
     metavar="NAME",
-    help="denoised, spectral, mel, stft, mfcc, beats, leaf, mel-high, mel-low or dualstack; NAME@MODEL takes another "
-    "timm encoder. Repeatable.  [default: the store's, else denoised]",
+    help="denoised, spectral, mel, stft, mfcc, beats, leaf, mel-high, mel-low, dualstack, birdnet, perch or onnx@NAME; "
+    "NAME@MODEL takes another timm encoder. Repeatable.  [default: the store's, else denoised]",
 )
 @click.option("--window", "window_s", type=float, help="Seconds in a segment.  [default: the store's, else 3]")
 @click.option("--hop", "hop_s", type=float, help="Seconds between segments.  [default: the store's, else the window]")
 @click.option("--maps", is_flag=True, help="Also keep the feature maps, which have a time axis.")
+@click.option("--images", is_flag=True, help="Also keep the encoders' input images, for `heads finetune`.")
 @click.option(
     "--with-denoised/--no-denoised", "with_default", default=True, help="Whether beats and leaf bring denoised along."
 )
@@ -130,6 +163,16 @@ def info(store: str, as_json: bool) -> None:
         click.echo(f"  {name}: {shape}, {entry['precision']}, {entry['segments']} segments{maps}")
 
 
+@featstore.command()
+@click.argument("name", type=click.Choice(["wmwb", "jeantet"], False))
+@click.option("--to", "folder", metavar="FOLDER", help="Where to put it.  [default: its name]")
+def fetch(name: str, folder: str | None) -> None:
+    """Download the data set of SSL-Net (wmwb) or DualStack (jeantet)."""
+    from featstore.datasets import fetch, next_commands
+
+    click.echo("\n    ".join(["Next:", *next_commands(name, fetch(name, folder, progress=True))]))
+
+
 @click.group(cls=Commands, context_settings=SETTINGS)
 @click.version_option(package_name="featstore-heads")
 def heads() -> None:
@@ -147,22 +190,84 @@ def heads() -> None:
     default="auto",
     help="auto is the MLP if --fusion is given, else ridge.",
 )
-@click.option("--n-per-class", type=click.IntRange(1), help="Train on at most this many segments of each class.")
-@click.option("--seed", type=click.IntRange(0), default=0)
-@click.option("--out", default="head", metavar="FOLDER", help="Where to write the head.")
+@fit_options
 def train(**settings: Any) -> None:
     """Train a head, and test it on groups that training never saw."""
     from heads import train
     from heads.text import figures_table
 
     click.echo(figures_table(train(**settings).metrics))
-    click.echo(f"Wrote {settings['out']}. Open {Path(settings['out'], 'report.html')} for the report.")
+    _say_written(settings)
+
+
+@heads.command()
+@store_option
+@label_options
+@click.option("--preset", type=click.Choice(["sslnet", "dualstack"], False), help="Run a paper's grid.")
+@click.option("--features", multiple=True, metavar="NAME[,NAME]", help="One set of entries. Repeat it for more sets.")
+@click.option("--fusion", "fusions", multiple=True, metavar="A,B", help="Any of fixed, shared, sampling.")
+@click.option("--classifier", "classifiers", multiple=True, metavar="A,B", help="Any of auto, mlp, ridge.")
+@click.option(
+    "--n-per-class", multiple=True, metavar="N,N", callback=_parse_sizes, help="Sizes, or all.  [default: 5,10,20,50]"
+)
+@click.option("--seeds", type=click.IntRange(1), default=5, help="How many seeds.")
+@click.option(
+    "--split",
+    type=click.Choice(["group", "segment"], False),
+    default="group",
+    help="segment lets training hear the test recordings: its figures are optimistic.",
+)
+@click.option("--out", default="sweep", metavar="FOLDER", help="Where to write. A stopped sweep goes on from there.")
+@report_option
+@device_option
+def sweep(**settings: Any) -> None:
+    """Train and test heads over features, fusions, sample sizes and seeds."""
+    from heads import sweep
+    from heads.text import text_table
+
+    done = sweep(progress=True, **settings)
+    for table in done.tables:
+        click.echo(f"{table.title}\n{text_table(table.header, table.rows)}\n{table.note}\n")
+    click.echo(f"Tested on {done.split}.")
+    _say_written(settings)
+
+
+@heads.command()
+@store_option
+@label_options
+@click.option("--features", required=True, metavar="NAME[,NAME]", help="Entries that were extracted with --images.")
+@click.option("--epochs", type=click.IntRange(1), default=30)
+@fit_options
+@weights_option
+@device_option
+def finetune(**settings: Any) -> None:
+    """Train image encoders whole, as DualStack does. A stopped run goes on from its last epoch."""
+    from heads.finetune import finetune
+    from heads.text import figures_table
+
+    click.echo(figures_table(finetune(progress=True, **settings).metrics))
+    _say_written(settings)
+
+
+@heads.command()
+@click.argument("path")
+@class_from_option
+def labels(path: str, class_from: str | None) -> None:
+    """Print the events in a label file or a folder, as CSV."""
+    from heads import read_labels
+    from heads.labels.listing import write_events
+
+    found = read_labels(path, class_from=class_from)
+    write_events(found, sys.stdout)
+    click.echo("\n".join([f"Labels from {found.source}.", *found.notes]), err=True)
 
 
 @heads.command()
 @head_option
 @store_option
-@click.option("--labels", required=True, metavar="PATH", help="A CSV or a folder.")
+@click.option("--labels", required=True, metavar="PATH", help="A label file or a folder.")
+@class_from_option
+@device_option
 @json_option
 def evaluate(as_json: bool, **settings: Any) -> None:
     """Test a head on labelled recordings that it has never seen."""

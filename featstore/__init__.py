@@ -9,6 +9,7 @@ from featstore.errors import AudioError, UsageError, name_some, nothing_readable
 from featstore.extraction.to_memory import encode
 from featstore.extraction.to_store import Extraction, extract
 from featstore.files import StrPath, replacing
+from featstore.inspection import encoding_ms, imagenet_layer
 from featstore.signature import Signature
 from featstore.store.format import DEFAULT_STORE, Recording
 from featstore.store.read import Store
@@ -29,8 +30,10 @@ __all__ = [
     "arrays",
     "blank_encoder",
     "encode",
+    "encoding_ms",
     "extract",
     "fetch",
+    "imagenet_layer",
     "name_some",
     "nothing_readable",
     "portable_path",

@@ -25,7 +25,7 @@ def _project(tmp_path_factory):
     folder = tmp_path_factory.mktemp("project")
     write_class_folders(folder / "audio", recordings=6, duration_s=7.0, classes=3)
     featstore.extract(folder / "audio", folder / "features.zarr", backbones=["denoised", "spectral"], device="cpu")
-    return folder
+    return folder.rename(folder.with_name("project-moved"))  # copies must not find their way back to it
 
 
 @pytest.fixture

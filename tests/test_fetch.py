@@ -3,7 +3,6 @@
 import hashlib
 import io
 import json
-import shlex
 import threading
 import zipfile
 from dataclasses import replace
@@ -15,7 +14,6 @@ import pytest
 import soundfile
 from synthetic_songs import sing
 
-import heads
 from featstore import UsageError, datasets
 from featstore.datasets import fetch, next_commands
 
@@ -78,8 +76,8 @@ def song(singer, seed, format):
 def fetch_and_train(name, run):
     extract, train = next_commands(name, fetch(name, "my data"))
     run(extract)
-    options = dict(zip(*[iter(shlex.split(train))] * 2, strict=True))
-    return heads.train(options["--store"], class_from=options["--class-from"], out=None).metrics
+    run(train)
+    return json.loads(Path("head/metrics.json").read_text())
 
 
 def test_wmwb_trains_as_it_is(server, run):

@@ -9,7 +9,7 @@ from featstore.audio.cut import Span, to_samples
 
 RATE_HZ = 48_000
 PROBE_SEGMENTS = 2
-CALIBRATION_SEGMENTS = 48
+CALIBRATION_SEGMENTS = 20
 
 
 def probe(window_s: float) -> Span:

@@ -24,7 +24,9 @@ GATHER_S = 0.01  # how long a part-filled batch waits for another span
 
 
 def find_devices(name: str) -> list[torch.device]:
-    """The accelerators that `name` stands for; none if it is "auto" and there are none."""
+    """The accelerators that `name` stands for; none for "cpu", or for "auto" if there are none."""
+    if name == "cpu":
+        return []
     gpus = [torch.device("cuda", index) for index in range(torch.cuda.device_count())]
     apple = [torch.device("mps")] if torch.backends.mps.is_available() else []
     if name == "auto":

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from featstore.audio.windows import View, Windows
 from featstore.backbones.base import Network
 from featstore.errors import UsageError
+from featstore.networks.stem import with_packed_stem
 from featstore.runtime.engine import ACTIVITY, Encoded, Work
 
 log = logging.getLogger("featstore")
@@ -61,9 +62,7 @@ class BatchRunner:
 
     def _run(self, precision: str, network: Network, inputs: Tensor) -> Tensor:
         if network not in self._modules:
-            self._modules[network] = network.build().to(self.device)
-        if inputs.ndim == 4:
-            inputs = inputs.expand(-1, 3, -1, -1).contiguous(memory_format=torch.channels_last)
+            self._modules[network] = with_packed_stem(network.build(), colours=inputs.shape[1]).to(self.device)
         # Autocast keeps the norms, and so the residual stream, in float32. Front ends stay outside it.
         with torch.autocast(self.device.type, torch.float16, enabled=precision == "fp16"):
             return self._modules[network](inputs).float()

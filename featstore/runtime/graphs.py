@@ -20,7 +20,7 @@ from featstore.backbones.weights import cache_folder
 from featstore.files import replacing
 
 log = logging.getLogger("featstore")
-GRAPH_VERSION = 1  # raise it when the export or the calibration changes
+GRAPH_VERSION = 2  # raise it when the export or the calibration changes
 _LOADING = threading.RLock()  # torch exports one model at a time
 
 

@@ -78,8 +78,8 @@ class Store:
         if here == written:
             return here
         samples = [recording.path for recording in self.recordings[:: len(self.recordings) // 20 + 1]]
-        found = [sum((folder / path).exists() for path in samples) for folder in (here, written)]
-        return here if found[0] >= found[1] else written
+        found = [any((folder / path).exists() for path in samples) for folder in (here, written)]
+        return written if found[1] and not found[0] else here
 
     def audio_path(self, recording: Recording) -> Path:
         return self.base / recording.path

@@ -21,7 +21,7 @@ def load_examples(
     fewest_classes: int = 2,
 ) -> tuple[Examples, str]:
     """The examples, and where their labels came from."""
-    labels = read_labels(labels_path, store, **({"class_from": class_from} if class_from else {}))
+    labels = read_labels(labels_path, store, class_from=class_from)
     examples = find_examples(store, labels, entries, group_by)
     rows = [[name, *counts.values()] for name, counts in examples.counts().items()]
     log.info("Labels from %s:", labels.source)

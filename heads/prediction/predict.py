@@ -53,7 +53,7 @@ def predict(
         loaded = replace(loaded, grid=replace(loaded.grid, hop_s=min(grid.hop_s, loaded.grid.window_s)))
         recordings = from_audio(loaded, audio, weights, device, workers, progress)
     else:
-        recordings = from_store(loaded, Store(store or DEFAULT_STORE))
+        recordings = from_store(loaded, Store(store or DEFAULT_STORE), device)
     return (_answer(loaded, recording, per) for recording in recordings)
 
 

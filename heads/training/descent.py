@@ -11,10 +11,11 @@ from torch import Tensor
 from torch.nn import functional
 from torch.optim.adam import adam
 
+from featstore import torch_device
 from heads.models.network import NORM_EPSILON, STATISTICS, Network, Parameters
 from heads.training.scaling import balancing_weights
 
-MOST_STACKED_PARAMETERS = {"cpu": 1_500_000, "cuda": 200_000_000}  # on a CPU, what its cache holds
+MOST_STACKED_PARAMETERS = {"cpu": 1_500_000, "mps": 20_000_000, "cuda": 200_000_000}  # on a CPU, what its cache holds
 STEP_ROUNDING = 20  # so that samples of nearly one size share a stack
 
 
@@ -33,6 +34,10 @@ class Schedule:
         batch = min(self.batch, 2 ** math.ceil(math.log2(max(rows, 2))))
         steps = math.ceil(self.epochs * rows / batch / STEP_ROUNDING) * STEP_ROUNDING
         return batch, min(max(steps, self.fewest_steps), self.most_steps)
+
+    def rate(self, step: int, steps: int) -> float:
+        """Rises over the first tenth of the steps, then falls to nothing."""
+        return self.learning_rate * min((step + 1) / (0.1 * steps), (steps - step) / (0.9 * steps))
 
 
 REGULARISED = Schedule(epochs=30, batch=256, learning_rate=3e-3, weight_decay=1.0, dropout=0.3, balanced=True)
@@ -73,16 +78,17 @@ class _Training:
 
 def descend(network: Network, tasks: list[Task], schedule: Schedule, device: str = "cpu") -> list[Parameters]:
     """Train one network for each task."""
+    place = torch_device(device)
     alike = defaultdict(list)
     for index, task in enumerate(tasks):
         alike[schedule.batch_and_steps(len(task.label))].append(index)
     size = sum(inputs * outputs for inputs, outputs in network.linear_layers().values())
-    per_stack = max(1, MOST_STACKED_PARAMETERS.get(torch.device(device).type, MOST_STACKED_PARAMETERS["cpu"]) // size)
+    per_stack = max(1, MOST_STACKED_PARAMETERS[place.type] // size)
     trained: dict[int, Parameters] = {}
     for indices in alike.values():
         for first in range(0, len(indices), per_stack):
             stack = indices[first : first + per_stack]
-            results = _descend_stack(network, [tasks[index] for index in stack], schedule, torch.device(device))
+            results = _descend_stack(network, [tasks[index] for index in stack], schedule, place)
             trained |= dict(zip(stack, results, strict=True))
     return [trained[index] for index in range(len(tasks))]
 
@@ -118,7 +124,7 @@ def _descend_stack(network: Network, tasks: list[Task], schedule: Schedule, devi
         logits = network.logits(parameters, list(x.split(list(network.widths), dim=-1)), training)
         losses = functional.cross_entropy(logits.flatten(0, 1), label[rows], reduction="none")
         gradients = list(torch.autograd.grad(losses @ weight[rows], learned))
-        rate = schedule.learning_rate * min((step + 1) / (0.1 * steps), (steps - step) / (0.9 * steps))
+        rate = schedule.rate(step, steps)
         with torch.no_grad():
             adam(learned, gradients, means, squares, [], counts, lr=rate, **settings, **options)  # type: ignore[arg-type]
     arrays = {name: values.detach().cpu().numpy() for name, values in parameters.items()}

@@ -13,6 +13,7 @@ from heads.training.design import Design
 from heads.training.ridge import fit_ridge, tune
 from heads.training.scaling import blocks, fit_projection, fit_scaling
 
+FITTING_VERSION = 1  # raise it when a fit would come out differently: sweeps then drop their kept results
 PROJECTED_WIDTH = 384
 MOST_FUSED_WIDTH = 1536  # keeps the gates under 5 million parameters, however many branches there are
 

@@ -45,6 +45,7 @@ def train(
     group_by: str | None = None,
     seed: int = 0,
     out: StrPath | None = DEFAULT_HEAD,
+    report: bool = True,
 ) -> Training:
     """Fit a head to cached features. No audio is decoded and no encoder is run.
 
@@ -60,6 +61,7 @@ def train(
         class_from: "folder", "filename" or a column, where annotations and folders disagree on the class.
         group_by: "folder", "folder:N" or a regular expression on file names. Equal matches stay on one side of a split.
         out: The folder to write, or None to write nothing.
+        report: Also write report.html and its plots there.
 
     >>> train("features.zarr", "labels.csv").metrics["recording"]["accuracy"]
     0.78
@@ -120,4 +122,8 @@ def train(
     if out is not None:
         head.save(Path(out))
         write_json(Path(out, "metrics.json"), metrics)
+        if report:
+            from heads.report.head_report import write_head_report  # matplotlib is slow to import
+
+            write_head_report(Path(out), opened, training)
     return training
