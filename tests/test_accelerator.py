@@ -32,7 +32,9 @@ def span_of(seed, duration_s=9.0, rate_hz=44_100):
 @pytest.fixture
 def backbones(small_beats, monkeypatch):
     monkeypatch.setattr(batches, "BATCH_S_WITHOUT_CUDA", 12.0)
-    files = {"beats": small_beats} | {"resnet18": path for path in [os.environ.get("RESNET18_WEIGHTS")] if path}
+    files = {"beats": small_beats}
+    if "RESNET18_WEIGHTS" in os.environ:  # for a GPU machine with no network
+        files["resnet18"] = os.environ["RESNET18_WEIGHTS"]
     return lambda *names: [build_backbone(name, Grid.window_s, WeightFiles(files)) for name in names]
 
 

@@ -1,4 +1,4 @@
-"""BEATs and LEAF as their specifications read, in eager float32. The baselines time these, and tests compare with them."""
+"""BEATs and LEAF as their specifications read, in eager float32. Baselines time these; tests compare with them."""
 
 import math
 

@@ -137,6 +137,7 @@ class _Run:
         self.jobs: list[tuple[Reading, tuple[Backbone, ...]]] = []
         self.precisions: dict[Backbone, str] = {}
         self.probe: Encoded = {}
+        self.background: Encoded = {}
         self.result = Extraction([backbone.name for backbone in backbones])
 
     def compare(self, files: list[Path]) -> None:
@@ -174,6 +175,8 @@ class _Run:
                 chosen = precisions.choose(engine, backbone, window_s, active) if precision == "auto" else precision
             self.precisions[backbone] = chosen
             self.probe |= precisions.encode_probe(engine, backbone, chosen, window_s, self.extras)
+        if new := {b: chosen for b, chosen in self.precisions.items() if b.name not in self.stored}:
+            self.background = precisions.encode_background(engine, new, window_s)
         log.info(
             "Encoding on %s: %s.", engine.device, ", ".join(f"{b.name} in {p}" for b, p in self.precisions.items())
         )
@@ -205,9 +208,8 @@ class _Run:
                         writer.update_signature(entry, replace(self.stored[entry], weight_files=weight_files))
                 elif backbone in self.precisions:
                     probe = self.probe[f"{entry}/features"]
-                    writer.add_entry(
-                        entry, Signature(backbone.name, recipe, self.precisions[backbone], weight_files, probe)
-                    )
+                    signature = Signature(backbone.name, recipe, self.precisions[backbone], weight_files, probe)
+                    writer.add_entry(entry, signature, self.background[f"{entry}/features"])
         for array in sorted(self.new_extras & self.probe.keys()):
             writer.add_array(array, self.probe[array].shape[1:])
             writer.set_valid([array.split("/")[0]], slice(0, writer.segment_count), False)

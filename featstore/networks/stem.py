@@ -34,8 +34,9 @@ class _PackedStem(nn.Module):
 
 def with_packed_stem(module: nn.Module, colours: int) -> nn.Module:
     """Change `module`, for inference on images of this many colours, if it is a ResNet."""
-    if isinstance(module, ImageEncoder) and isinstance(first := getattr(module.model, "conv1", None), nn.Conv2d):
-        if (first.kernel_size, first.stride, first.padding, first.bias) == ((7, 7), (2, 2), (3, 3), None):
-            module.model.conv1 = _PackedStem(first.weight.detach(), module.mean, module.deviation, colours)
-            module.mean, module.deviation = torch.zeros(()), torch.ones(())
+    if not isinstance(module, ImageEncoder) or not isinstance(first := getattr(module.model, "conv1", None), nn.Conv2d):
+        return module
+    if (first.kernel_size, first.stride, first.padding, first.bias) == ((7, 7), (2, 2), (3, 3), None):
+        module.model.conv1 = _PackedStem(first.weight.detach(), module.mean, module.deviation, colours)
+        module.mean, module.deviation = torch.zeros(()), torch.ones(())
     return module

@@ -109,6 +109,10 @@ class Store:
             raise self._damaged(f"{entry}/{array}", "rows are missing")
         return values
 
+    def background(self, entry: str) -> np.ndarray:
+        """The features of generated sounds that are no bird: silence, hiss, wind, rain and hum."""
+        return self.features(entry, array="background")
+
     def info(self) -> dict[str, Any]:
         """Counts and settings, for JSON."""
         current = self._read("recordings/current")

@@ -74,23 +74,24 @@ class Writer:
         self._columns = {
             node: Column(self.path / node)
             for node, metadata in nodes.items()
-            if metadata["node_type"] == "array" and not node.endswith("/probe")
+            if metadata["node_type"] == "array" and not node.endswith(("/probe", "/background"))
         }
         self._changed_recordings: set[int] = set()
         self._validity: list[tuple[str, slice, bool]] = []
 
-    def add_entry(self, entry: str, signature: Signature) -> None:
+    def add_entry(self, entry: str, signature: Signature, background: np.ndarray) -> None:
         folder, shape = self.path / entry, signature.probe.shape[1:]
         shutil.rmtree(folder, ignore_errors=True)  # what a killed run began
         write_json(folder / "zarr.json", GROUP)
-        create_array(folder / "probe", "float16", ("probe_segment", *AXES["features"][: len(shape)]), shape)
-        probe = Column(folder / "probe")
-        probe.write(0, signature.probe)
-        probe.flush()
-        probe.publish(len(signature.probe))
+        for name, values in (("probe", signature.probe), ("background", background)):
+            create_array(folder / name, "float16", (f"{name}_segment", *AXES["features"][: len(shape)]), shape)
+            column = Column(folder / name)
+            column.write(0, values)
+            column.flush()
+            column.publish(len(values))
         create_array(folder / "valid", "bool", ("segment",))
         self._columns[f"{entry}/valid"] = Column(folder / "valid")
-        self._nodes |= {entry, f"{entry}/probe", f"{entry}/valid"}
+        self._nodes |= {entry, f"{entry}/probe", f"{entry}/background", f"{entry}/valid"}
         self.add_array(f"{entry}/features", shape, signature.attributes())
         self.attributes["entries"].append(entry)
 
