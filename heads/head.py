@@ -10,6 +10,8 @@ import numpy as np
 import safetensors.numpy
 
 from featstore import Grid, Signature, Store, StrPath, UsageError, replacing
+from heads.models.background import species_mask
+from heads.models.calibration import Answers, Calibration
 from heads.models.model import Model
 from heads.models.network import Network, Parameters
 from heads.outputs import write_json
@@ -25,13 +27,49 @@ class Head:
     grid: Grid
     signatures: dict[str, Signature]  # by entry, in the order of the branches
     model: Model
-    gains: dict[str, float]  # on the logits of a "segment" and of a "recording", which calibrate the scores
+    calibration: Calibration
     training: dict[str, Any]  # the options, and the content hashes and groups of what was trained on
     encoders: Parameters = field(default_factory=dict)  # of `finetune`; such a head reads images, not features
 
     @property
     def entries(self) -> list[str]:
         return list(self.signatures)
+
+    @property
+    def array(self) -> str:
+        """Which of each entry's arrays the head reads: "features", "map" or "image"."""
+        return "image" if self.encoders else "features"
+
+    @property
+    def multi_label(self) -> bool:
+        return bool(self.calibration.offsets)
+
+    @property
+    def gains(self) -> dict[str, float]:
+        return self.calibration.gains
+
+    def scores(self, logits: np.ndarray, per: str = "segment") -> np.ndarray:
+        """`model.logits`, of segments or pooled over recordings -> (row, class), calibrated."""
+        return self.calibration.scores(logits, per)
+
+    def answers(
+        self,
+        logits: np.ndarray,
+        per: str = "segment",
+        *,
+        min_score: float | None = None,
+        precision: float | None = None,
+    ) -> Answers:
+        """The species of each row, or -1 for "none of these". A background class is never named.
+
+        A single-label head gives one answer a row, and a multi-label head every species that scores 0.5 or more.
+        Per recording, the answer is the best species, unless it is under `min_score`.
+
+        Args:
+            min_score: Name a species if, and only if, it reaches this score.
+            precision: The same, with each class's threshold for this precision on held-out segments.
+        """
+        return self.calibration.answers(logits, per, min_score=min_score, precision=precision)
 
     def check_store(self, store: Store) -> None:
         """Refuse a store whose features are not those that the head was trained on."""
@@ -108,4 +146,5 @@ def load_head(folder: StrPath = DEFAULT_HEAD) -> Head:
     network = Network(tuple(shape["widths"]), shape["classes"], shape["fusion"], tuple(shape["hidden"]))
     model = Model(preparation, network, arrays, settings["ridge_strength"])
     grid = Grid(**settings["grid"])
-    return Head(settings["classes"], grid, signatures, model, settings["gains"], settings["training"], encoders)
+    calibration = Calibration(species_mask(settings["classes"]), settings["gains"])
+    return Head(settings["classes"], grid, signatures, model, calibration, settings["training"], encoders)

@@ -21,6 +21,8 @@ from heads.finetune.images import Images
 from heads.finetune.schedule import best_epoch
 from heads.head import DEFAULT_HEAD, SETTINGS_FILE, Head, check_images
 from heads.metrics import Scored, summarise
+from heads.models.background import species_mask
+from heads.models.calibration import Calibration
 from heads.models.network import Network
 from heads.models.scores import fit_gain
 from heads.outputs import check_output_folder, write_json
@@ -116,7 +118,7 @@ def finetune(
         log.warning("Trained but not evaluated, with no test group: %s.", name_some(metrics["not_evaluated"], 20))
 
     record = options | {"group_by": group_by} | _seen(opened, examples[division.allowed])
-    gains = _gains(examples, logits, division)
+    gains = Calibration(species_mask(examples.classes), _gains(examples, logits, division))
     head = Head(examples.classes, opened.grid, signatures, model, gains, record, network.encoders.arrays())
     head.save(folder)
     write_json(folder / "metrics.json", metrics)

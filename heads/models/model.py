@@ -36,10 +36,15 @@ class Model:
     def branches(self, features: list[np.ndarray]) -> list[np.ndarray]:
         return [prepare(self.preparation, index, flat(values)) for index, values in enumerate(features)]
 
+    def forward(self, features: list[Array]) -> Array:
+        """`logits` of flat float32 rows, all at once. It runs on torch tensors too, if the model's arrays are such."""
+        branches = [prepare(self.preparation, index, values) for index, values in enumerate(features)]
+        return self.network.logits(self.parameters, branches)
+
     def logits(self, features: list[np.ndarray]) -> np.ndarray:
         """One array of rows for each branch -> (row, class)."""
         blocks = (
-            self.network.logits(self.parameters, self.branches([f[first : first + BLOCK_ROWS] for f in features]))
+            self.forward([flat(values[first : first + BLOCK_ROWS]) for values in features])
             for first in range(0, len(features[0]), BLOCK_ROWS)
         )
         return np.concatenate(list(blocks))

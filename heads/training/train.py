@@ -14,6 +14,8 @@ from heads.data.loading import load_examples
 from heads.data.splits import cross_validation, draw, given_split
 from heads.head import DEFAULT_HEAD, SETTINGS_FILE, Head
 from heads.metrics import Scored, summarise
+from heads.models.background import species_mask
+from heads.models.calibration import Calibration
 from heads.models.network import count_parameters
 from heads.models.scores import fit_gain
 from heads.outputs import check_output_folder, write_json
@@ -117,7 +119,14 @@ def train(
     seen = {opened.recordings[index].content_hash for index in np.unique(examples.recording[allowed])}
     groups_seen = {name for group in np.unique(examples.group[allowed]) for name in examples.group_names[group]}
     record = options | {"group_by": group_by, "recordings": sorted(seen), "groups": sorted(groups_seen)}
-    head = Head(examples.classes, opened.grid, {e: opened.signature(e) for e in entries}, model, gains, record)
+    head = Head(
+        examples.classes,
+        opened.grid,
+        {e: opened.signature(e) for e in entries},
+        model,
+        Calibration(species_mask(examples.classes), gains),
+        record,
+    )
     training = Training(head, metrics, data, samples[0].rows, held_out)
     if out is not None:
         head.save(Path(out))
