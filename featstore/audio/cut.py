@@ -6,11 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from featstore.audio.decode import Audio
+from featstore.audio.decode import RATE_LIMITS_HZ, Audio
 from featstore.errors import AudioError, UsageError
 
 WINDOW_LIMITS_S = (0.2, 60.0)
 SHORTEST_HOP_S = 0.01
+SPEED_LIMITS = (0.02, 100.0)
+MOST_CHANNELS = 1024
 SPAN_S = 36.0
 MOST_SEGMENTS_PER_SPAN = 36
 # Spans begin on this clock. Every backbone's rate is a multiple of it, so a span can be resampled on its own
@@ -28,10 +30,16 @@ def to_samples(seconds: float, rate_hz: int) -> int:
 
 @dataclass(frozen=True)
 class Grid:
-    """Segments of `window_s` seconds, one every `hop_s` seconds."""
+    """Segments of `window_s` seconds, one every `hop_s` seconds, of a file's `channel` played at `speed`.
+
+    The window and the hop are seconds as played, which is what an encoder hears: at a speed of 0.1, a window of 3 s
+    covers 0.3 s of the file.
+    """
 
     window_s: float = 3.0
     hop_s: float = 3.0
+    speed: float = 1.0
+    channel: int | None = None  # counted from 1; None is the mean of them all
 
     def __post_init__(self) -> None:
         low, high = WINDOW_LIMITS_S
@@ -44,6 +52,14 @@ class Grid:
                 f"a hop of {self.hop_s:g} s is out of range. "
                 f"Give --hop from {SHORTEST_HOP_S:g} to the window's {self.window_s:g}, so that no audio is skipped."
             )
+        low, high = SPEED_LIMITS
+        if not low <= self.speed <= high:
+            raise UsageError(f"a speed of {self.speed:g} is out of range. Give --speed from {low:g} to {high:g}.")
+        if self.channel is not None and not 1 <= self.channel <= MOST_CHANNELS:
+            raise UsageError(f"channel {self.channel} is out of range. Give --channel from 1 to {MOST_CHANNELS}.")
+
+    def played_rate_hz(self, rate_hz: int) -> int:
+        return to_samples(self.speed, rate_hz)
 
     @property
     def segments_per_span(self) -> int:
@@ -64,17 +80,29 @@ class Span:
     end_s: np.ndarray
 
 
-def cut(audio: Audio, grid: Grid, context_s: float = 0.0) -> Iterator[Span]:
+def resume_from_s(grid: Grid, context_s: float, first_segment: int) -> float:
+    """A time in the file that is safely before every sample that `cut` needs from this segment on."""
+    # The played rate is rounded, by 0.5% at most. The margin and the span clock take under 3 s at the lowest rate.
+    return max(0.0, (0.99 * grid.start_s(first_segment - 1) - context_s - 3) * grid.speed)
+
+
+def cut(audio: Audio, grid: Grid, context_s: float = 0.0, first_segment: int = 0) -> Iterator[Span]:
     """Cover a file with segments, holding only one span in memory.
 
     The last segment is moved back to end with the file, so only a file shorter than a window needs padding.
-    `context_s` is how much audio a backbone needs beyond each end of a segment.
+    `context_s` is how much audio a backbone needs beyond each end of a segment. Times and rates are as played.
+    `first_segment` is the start of a span at which to resume; `audio` must begin no later than `resume_from_s`.
     """
-    rate = audio.sample_rate_hz
+    rate = grid.played_rate_hz(audio.sample_rate_hz)
+    if not RATE_LIMITS_HZ[0] <= rate <= RATE_LIMITS_HZ[1]:
+        raise AudioError(
+            f"at a speed of {grid.speed:g} it plays at {rate:,} Hz; the limits are "
+            f"{RATE_LIMITS_HZ[0]} and {RATE_LIMITS_HZ[1]:,} Hz"
+        )
     window = to_samples(grid.window_s, rate)
     margin = math.ceil(rate * (context_s + FILTER_REACH_SAMPLES / min(rate, LOWEST_MODEL_RATE_HZ)))
     tick = rate // math.gcd(rate, SPAN_CLOCK_HZ)
-    held, held_from, index = np.empty(0, np.float32), 0, 0
+    held, held_from, index = np.empty(0, np.float32), audio.first_sample, first_segment
 
     def first_sample(segment: int) -> int:
         return to_samples(grid.start_s(segment), rate)
@@ -93,8 +121,9 @@ def cut(audio: Audio, grid: Grid, context_s: float = 0.0) -> Iterator[Span]:
         while first_sample(index + per_span - 1) + window + margin <= held_from + len(held):
             yield span([grid.start_s(i) for i in range(index, index + per_span)])
             index += per_span
-            keep_from = span_begin(first_sample(index - 1))  # the moved last segment may start before the next
-            held, held_from = held[keep_from - held_from :], keep_from
+        # The moved last segment may start before the next one would.
+        spent = min(span_begin(first_sample(index - 1)) - held_from, len(held))
+        held, held_from = held[spent:], held_from + spent
 
     total = held_from + len(held)
     if total == 0:

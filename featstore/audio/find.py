@@ -1,5 +1,6 @@
 """Finding audio files."""
 
+import logging
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 from featstore.errors import UsageError
 from featstore.files import StrPath
 
+log = logging.getLogger("featstore")
 AUDIO_SUFFIXES = frozenset(
     {".wav", ".wave", ".rf64", ".w64", ".flac", ".mp3", ".ogg", ".oga", ".opus"}
     | {".aif", ".aiff", ".aifc", ".caf", ".au", ".m4a", ".mp4", ".aac", ".wma", ".wv"}
@@ -32,12 +34,19 @@ def find_audio(sources: Iterable[StrPath]) -> list[Path]:
 def walk(folder: Path, suffixes: frozenset[str], _above: frozenset[str] = frozenset()) -> Iterator[Path]:
     """The files under `folder` with one of the lower-case `suffixes`, leaving out hidden files and stores."""
     real = os.path.realpath(folder)
-    if real in _above or (folder / "zarr.json").exists():
+    if real in _above or os.path.exists(folder / "zarr.json"):
         return
-    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+    try:
+        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+    except OSError as error:
+        if not _above:
+            raise
+        log.warning("Skipped the folder %s: %s.", folder, error.strerror)
+        return
+    for entry in entries:
         if entry.name.startswith((".", "$")) or entry.name in ("__MACOSX", "System Volume Information", "lost+found"):
             continue
-        if entry.is_dir():
+        if os.path.isdir(entry) if entry.is_symlink() else entry.is_dir():  # a link may lead nowhere
             yield from walk(folder / entry.name, suffixes, _above | {real})
         elif os.path.splitext(entry.name)[1].lower() in suffixes:
             yield folder / entry.name
@@ -45,4 +54,5 @@ def walk(folder: Path, suffixes: frozenset[str], _above: frozenset[str] = frozen
 
 def portable_path(path: Path, base: Path) -> str:
     """How a file is named in a store or a table: relative to `base` if it lies under it, else absolute."""
-    return (path.relative_to(base) if path.is_relative_to(base) else path).as_posix()
+    name, folder = path.as_posix(), base.as_posix().rstrip("/") + "/"  # as text: pathlib takes ten times as long
+    return "." if path == base else name.removeprefix(folder)
