@@ -66,6 +66,7 @@ def reproduce(engine: Engine, backbone: Backbone, window_s: float, stored: Mappi
 
     Raises `UsageError` if the probe comes out differently.
     """
+    stored = {entry: stored[entry] for entry in backbone.recipes if entry in stored}
     fixed = next(iter(stored.values())).precision
     precision = fixed if fixed == engine.fast_precision else "fp32"
     probe = encode_probe(engine, backbone, precision, window_s)
