@@ -17,18 +17,33 @@ class Scored:
     """Examples with the logits of a model that never saw their groups."""
 
     examples: Examples
-    logits: np.ndarray  # (example, class)
+    logits: np.ndarray  # (example, class), and perhaps a last column for mere noise
+
+    @cached_property
+    def _rivals(self) -> np.ndarray:
+        """The classes' logits, less those of a segment's other species: to put one of them first is no error."""
+        examples, logits = self.examples, self.logits[:, : len(self.examples.classes)]
+        if not examples.multi_label:
+            return logits
+        return np.where(examples.truth() & (np.arange(logits.shape[1]) != examples.label[:, None]), -np.inf, logits)
 
     @cached_property
     def predicted(self) -> np.ndarray:
-        return self.logits.argmax(axis=1)
+        return self._rivals.argmax(axis=1)
 
     @cached_property
     def rank(self) -> np.ndarray:
         """0 where the true class comes first. Ties go to the earlier class, as they do in `predicted`."""
-        label = self.examples.label[:, None]
-        true = np.take_along_axis(self.logits, label, axis=1)
-        return ((self.logits > true) | ((self.logits == true) & (np.arange(self.logits.shape[1]) < label))).sum(axis=1)
+        label, logits = self.examples.label[:, None], self._rivals
+        true = np.take_along_axis(logits, label, axis=1)
+        return ((logits > true) | ((logits == true) & (np.arange(logits.shape[1]) < label))).sum(axis=1)
+
+    def __getitem__(self, which: np.ndarray) -> "Scored":
+        return Scored(self.examples[which], self.logits[which])
+
+    def each_segment_once(self) -> "Scored":
+        once = np.sort(np.unique(self.examples.row, return_index=True)[1])
+        return self if len(once) == len(self.examples) else self[once]
 
     def per_recording(self) -> "Scored":
         """One row for each recording and class, which stands as its most active example."""

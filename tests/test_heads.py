@@ -14,7 +14,7 @@ import soundfile
 from synthetic_songs import sing
 
 import heads
-from heads.data.examples import segments_of
+from heads.data.claims import segments_of
 from heads.labels import Event
 
 CLASSES = ["synthetic-chipper", "synthetic-triller", "synthetic-whistler"]

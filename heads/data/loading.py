@@ -2,9 +2,10 @@
 
 import logging
 
-from featstore import Store, StrPath, UsageError
+from featstore import Store, StrPath, UsageError, name_some
 from heads.data.examples import Examples, find_examples
 from heads.labels import read_labels
+from heads.models.background import species_mask
 from heads.text import text_table
 
 log = logging.getLogger("heads")
@@ -18,18 +19,24 @@ def load_examples(
     group_by: str | None,
     *,
     class_from: str | None = None,
+    complete: bool = False,
     fewest_classes: int = 2,
 ) -> tuple[Examples, str]:
     """The examples, and where their labels came from."""
     labels = read_labels(labels_path, store, class_from=class_from)
-    examples = find_examples(store, labels, entries, group_by)
+    examples = find_examples(store, labels, entries, group_by, complete=complete)
     rows = [[name, *counts.values()] for name, counts in examples.counts().items()]
     log.info("Labels from %s:", labels.source)
     log.info("%s", text_table(["class", "segments", "recordings", "groups"], rows[:MOST_CLASSES_LISTED]))
     if len(rows) > MOST_CLASSES_LISTED:
         log.info("and %d more classes", len(rows) - MOST_CLASSES_LISTED)
+    if examples.multi_label:
+        log.info("Some segments have several species, so the labels are multi-label.")
+    if quiet := [name for name, bird in zip(examples.classes, species_mask(examples.classes), strict=True) if not bird]:
+        log.info("Taken as background, which is answered as none: %s.", name_some(quiet))
     for note in labels.notes:
         log.warning("%s", note)
     if len(examples.classes) < fewest_classes:
-        raise UsageError(f"the only class is '{examples.classes[0]}'. Label a second one, such as background.")
+        cure = "" if examples.whole_file.all() or complete else " If every call is boxed, give --complete."
+        raise UsageError(f"the only class is '{examples.classes[0]}'. Label a second one, such as background.{cure}")
     return examples, labels.source

@@ -7,6 +7,10 @@ import numpy as np
 
 from featstore import UsageError
 from heads.data.examples import Examples
+from heads.models.recordings import MOST_ACTIVE
+
+TEST_FOLDS, TEST_SEED = 3, 0
+MOST_TESTED, FEWEST_TESTED_PER_CLASS = 20_000, 20
 
 
 class Split(NamedTuple):
@@ -59,6 +63,26 @@ def given_split(examples: Examples) -> Split | None:
             "Keep each on one side, or drop the split column."
         )
     return Split(np.flatnonzero(~test), np.flatnonzero(test & np.isin(examples.label, examples.label[~test])))
+
+
+def fixed_split(examples: Examples) -> Split | None:
+    """The labels' own split, else a third of the groups. Sweeps and `finetune` share it, so their figures compare."""
+    return given_split(examples) or next(cross_validation(examples.label, examples.group, TEST_FOLDS, TEST_SEED), None)
+
+
+def thin(examples: Examples, among: np.ndarray, seed: int) -> np.ndarray:
+    """Enough of `among` to test on. A class over its share keeps random recordings, and random segments of long ones.
+
+    Unlike `draw` it ignores activity, which would flatter the figures.
+    """
+    if len(among) <= MOST_TESTED:
+        return among
+    most, random = max(MOST_TESTED // len(examples.classes), FEWEST_TESTED_PER_CLASS), np.random.default_rng(seed)
+    among = random.permutation(among)
+    label, recording = examples.label[among], examples.recording[among]
+    turn = _count_before(label, recording) // MOST_ACTIVE
+    order = np.lexsort((random.random(recording.max() + 1)[recording], turn))
+    return np.sort(among[order[_count_before(label[order]) < most]])
 
 
 def draw(examples: Examples, among: np.ndarray, n_per_class: int | None, seed: int) -> np.ndarray:

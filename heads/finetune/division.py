@@ -7,10 +7,9 @@ import numpy as np
 
 from featstore import UsageError, name_some
 from heads.data.examples import Examples
-from heads.data.splits import Split, cross_validation, draw, given_split
+from heads.data.splits import Split, cross_validation, draw, fixed_split
 
 log = logging.getLogger("heads")
-TEST_FOLDS, TEST_SEED = 3, 0  # as in a sweep, so that the figures of the two compare
 VALIDATION_FOLDS = 5
 NOTHING = np.empty(0, int)
 
@@ -26,13 +25,10 @@ class Division(NamedTuple):
 
 
 def divide(examples: Examples, n_per_class: int | None, seed: int) -> Division:
-    if split := given_split(examples):
-        method = "the labels' test split"
-    else:
-        everything = Split(np.arange(len(examples)), NOTHING)
-        split = next(cross_validation(examples.label, examples.group, TEST_FOLDS, TEST_SEED), everything)
-        tested, groups = (len(np.unique(group)) for group in (examples.group[split.test], examples.group))
-        method = f"a test split of {tested} of {groups} groups"
+    split = fixed_split(examples) or Split(np.arange(len(examples)), NOTHING)
+    tested, groups = (len(np.unique(group)) for group in (examples.group[split.test], examples.group))
+    given = (examples.split == "test").any()
+    method = "the labels' test split" if given else f"a test split of {tested} of {groups} groups"
     if untrained := [name for name, count in examples[split.train].counts().items() if not count["segments"]]:
         raise UsageError(f"{name_some(untrained)} is only in the test groups. Label it in another group, or drop it.")
 
