@@ -3,6 +3,7 @@
 from featstore import arrays
 from featstore.audio.clip import read_clip
 from featstore.audio.cut import Grid
+from featstore.audio.facts import read_facts
 from featstore.audio.find import AUDIO_SUFFIXES, absolute, portable_path, walk
 from featstore.datasets import fetch
 from featstore.errors import AudioError, UsageError, name_some, nothing_readable
@@ -39,6 +40,7 @@ __all__ = [
     "portable_path",
     "pretrained_encoders",
     "read_clip",
+    "read_facts",
     "replacing",
     "torch_device",
     "walk",
