@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 Array = Any  # a numpy.ndarray or a torch.Tensor
+BLOCK_SIDE = 32
 
 
 def namespace(x: Array) -> Any:
@@ -27,6 +28,22 @@ def constant(like: Array, make: Callable[..., np.ndarray], *args: Hashable) -> A
 @cache
 def _constant(xp: Any, device: Any, make: Callable[..., np.ndarray], args: tuple[Hashable, ...]) -> Array:
     return xp.asarray(np.ascontiguousarray(make(*args)), device=device)
+
+
+def banded_product(x: Array, make: Callable[..., np.ndarray], *args: Hashable) -> Array:
+    """`x @ make(*args)`, for a matrix whose columns each cover a few neighbouring rows. A CPU skips the zeros."""
+    if not isinstance(x, np.ndarray):
+        return x @ constant(x, make, *args)
+    return np.concatenate([x[..., rows] @ block for rows, block in _blocks(make, args)], axis=-1)
+
+
+@cache
+def _blocks(make: Callable[..., np.ndarray], args: tuple[Hashable, ...]) -> list[tuple[slice, np.ndarray]]:
+    matrix, blocks = make(*args), []
+    for columns in np.array_split(matrix, max(1, min(matrix.shape) // BLOCK_SIDE), axis=1):
+        used = np.flatnonzero(columns.any(axis=1))
+        blocks.append((rows := slice(used[0], used[-1] + 1), np.ascontiguousarray(columns[rows])))
+    return blocks
 
 
 def frames(x: Array, length: int, hop: int) -> Array:

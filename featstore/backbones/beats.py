@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from featstore.arrays import Array, constant, frames, namespace
+from featstore.arrays import Array, banded_product, constant, frames, namespace
 from featstore.audio.windows import View, Windows
 from featstore.backbones.base import Backbone, Network, Outputs, Request, Run
 from featstore.backbones.image import SIDE, as_image, averaged, image_network
@@ -30,7 +30,7 @@ def filter_bank(wave: Array) -> Array:
     framed = frames(wave * 32768, FRAME_SAMPLES, HOP_SAMPLES)
     framed = framed - framed.mean(axis=-1, keepdims=True)
     emphasised = framed - 0.97 * xp.concatenate([framed[..., :1], framed[..., :-1]], axis=-1)
-    energy = power_spectrum(emphasised * constant(wave, _povey_window), FFT_SAMPLES) @ constant(wave, _mel_matrix)
+    energy = banded_product(power_spectrum(emphasised * constant(wave, _povey_window), FFT_SAMPLES), _mel_matrix)
     return (xp.log(xp.clip(energy, 2.0**-23, None)) - LOG_MEAN) / (2 * LOG_DEVIATION)
 
 

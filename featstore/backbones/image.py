@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from featstore.arrays import Array, constant, namespace
+from featstore.arrays import Array, banded_product, namespace
 from featstore.audio.windows import View, Windows
 from featstore.backbones.base import Backbone, Network, Outputs, Recipe, Request, Run
 from featstore.backbones.weights import from_hub
@@ -103,14 +103,13 @@ def as_image(values: Array, height: int = SIDE, width: int = SIDE) -> Array:
 
 def resized(values: Array, height: int, width: int) -> Array:
     """(segment, time, frequency) -> (segment, 1, height, width)"""
-    rows = constant(values, resize_matrix, values.shape[2], height)
-    columns = constant(values, resize_matrix, values.shape[1], width)
-    return (rows @ values.mT @ columns.mT)[:, None]
+    by_frequency = banded_product(values, resize_matrix, values.shape[2], height)
+    return banded_product(by_frequency.mT, resize_matrix, values.shape[1], width)[:, None]
 
 
 def resize_matrix(old: int, new: int) -> np.ndarray:
-    """(new, old) weights of linear interpolation, widened when shrinking so that no thin line is lost."""
+    """(old, new) weights of linear interpolation, widened when shrinking so that no thin line is lost."""
     scale = old / new
     distance = np.abs((np.arange(new)[:, None] + 0.5) * scale - (np.arange(old) + 0.5))
     weights = np.maximum(0, 1 - distance / max(scale, 1))
-    return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
+    return (weights / weights.sum(axis=1, keepdims=True)).T.astype(np.float32)

@@ -1,16 +1,14 @@
 """Spectrograms, and the 32 kHz one that most backbones share."""
 
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 
-from featstore.arrays import Array, constant, frames, namespace
+from featstore.arrays import Array, banded_product, constant, frames, namespace
 from featstore.audio.windows import Windows
 
 SILENT_POWER = 1e-10
 SILENT_DB = -100.0
-BANDS_PER_BLOCK = 32
 
 
 def hz_to_mel(hz: np.ndarray | float) -> np.ndarray:
@@ -61,12 +59,7 @@ class Spectrogram:
 
     def mel_power(self, windows: Windows) -> Array:
         """(segment, frame, band)"""
-        power = windows.shared(self.power)
-        blocks = []
-        for first_band in range(0, self.bands, BANDS_PER_BLOCK):  # a band covers few bins: skip the zeros
-            low, high = self._bins(first_band)
-            blocks.append(power[..., low:high] @ constant(power, self._block, first_band))
-        return namespace(power).concatenate(blocks, axis=-1)
+        return banded_product(windows.shared(self.power), self._triangles)
 
     def mel_db(self, windows: Windows) -> Array:
         return decibels(windows.shared(self.mel_power))
@@ -83,14 +76,6 @@ class Spectrogram:
         bins_hz = np.fft.rfftfreq(self.fft_samples, 1 / self.rate_hz)
         corners = np.lib.stride_tricks.sliding_window_view(edges_hz, 3)
         return np.stack([np.interp(bins_hz, c, [0, 2 / (c[2] - c[0]), 0]) for c in corners], axis=1, dtype=np.float32)
-
-    @cache  # noqa: B019 (the instances are a few module-level constants)
-    def _bins(self, first_band: int) -> tuple[int, int]:
-        used = np.flatnonzero(self._triangles()[:, first_band : first_band + BANDS_PER_BLOCK].any(axis=1))
-        return int(used[0]), int(used[-1]) + 1
-
-    def _block(self, first_band: int) -> np.ndarray:
-        return self._triangles()[slice(*self._bins(first_band)), first_band : first_band + BANDS_PER_BLOCK]
 
 
 BIRD_BAND = Spectrogram(rate_hz=32_000, fft_samples=1024, hop_samples=320, bands=128, low_hz=150, high_hz=14_000)
