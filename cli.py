@@ -88,6 +88,9 @@ encoder_options = options(
 class_from_option = click.option(
     "--class-from", metavar="SOURCE", help="Where class names come from: folder, filename, filename:REGEX or a column."
 )
+complete_option = click.option(
+    "--complete", is_flag=True, help="Every call is boxed, so the time outside the boxes is background."
+)
 label_options = options(
     click.option(
         "--labels",
@@ -186,10 +189,12 @@ def heads() -> None:
 @click.option("--fusion", type=click.Choice(["fixed", "shared", "sampling"], False), help="How to join the branches.")
 @click.option(
     "--classifier",
-    type=click.Choice(["auto", "mlp", "ridge"], False),
+    type=click.Choice(["auto", "mlp", "ridge", "prototype", "attentive"], False),
     default="auto",
-    help="auto is the MLP if --fusion is given, else ridge.",
+    help="auto is the MLP if --fusion is given, else the ridge head that validates best. "
+    "prototype and attentive need a store made with --maps.",
 )
+@complete_option
 @fit_options
 def train(**settings: Any) -> None:
     """Train a head, and test it on groups that training never saw."""
@@ -236,6 +241,7 @@ def sweep(**settings: Any) -> None:
 @store_option
 @label_options
 @click.option("--features", required=True, metavar="NAME[,NAME]", help="Entries that were extracted with --images.")
+@complete_option
 @click.option("--epochs", type=click.IntRange(1), default=30)
 @fit_options
 @weights_option
@@ -267,6 +273,7 @@ def labels(path: str, class_from: str | None) -> None:
 @store_option
 @click.option("--labels", required=True, metavar="PATH", help="A label file or a folder.")
 @class_from_option
+@complete_option
 @device_option
 @json_option
 def evaluate(as_json: bool, **settings: Any) -> None:
@@ -281,14 +288,38 @@ def evaluate(as_json: bool, **settings: Any) -> None:
 @heads.command()
 @click.argument("audio", nargs=-1)
 @click.option("--store", metavar="PATH", help="The store to score if no AUDIO is given.  [default: features.zarr]")
-@head_option
+@click.option(
+    "--head", multiple=True, default=["head"], metavar="FOLDER", help="A folder that `heads train` wrote. Repeatable."
+)
 @click.option("--per", type=click.Choice(["segment", "recording"], False), default="segment")
-@click.option("--format", "output_format", type=click.Choice(["csv"], False), default="csv")
-@click.option("--out", metavar="FILE", help="Where to write.  [default: standard output]")
+@click.option("--hop", "hop_s", type=float, help="Seconds between the segments of AUDIO.  [default: as in training]")
+@click.option("--min-score", type=float, help="Name a species only at this score or above, from 0 to 1.")
+@click.option("--precision", type=float, help="Use the thresholds that gave this precision on held-out recordings.")
+@click.option("--merge", is_flag=True, help="Join neighbouring hits of a species into events.")
+@click.option(
+    "--format",
+    "output_format",
+    type=click.Choice(["csv", "parquet", "raven", "audacity"], False),
+    help="[default: by the ending of --out, else csv]",
+)
+@click.option("--out", metavar="PATH", help="A file, or FOLDER/ for a file per recording.  [default: standard output]")
+@click.option("--summary", metavar="FOLDER", help="Also write totals and a plot of detections over time there.")
 @encoder_options
-def predict(per: str, output_format: str, out: str | None, **settings: Any) -> None:
+def predict(per: str, output_format: str | None, out: str | None, summary: str | None, **settings: Any) -> None:
     """Name the species in AUDIO (files or folders), or in a store."""
-    from heads import predict, write_predictions
+    from heads import predict, summarise, write_predictions
 
     progress = out is not None or not sys.stdout.isatty()  # a bar would break up rows on the screen
-    write_predictions(predict(per=per, progress=progress, **settings), out, per=per, format=output_format)
+    found = predict(per=per, progress=progress, **settings)
+    write_predictions(summarise(found, summary) if summary else found, out, per=per, format=output_format)
+
+
+@heads.command()
+@head_option
+@click.option("--to", required=True, metavar="FILE.onnx", help="Where to write.")
+def export(head: str, to: str) -> None:
+    """Write a head as an ONNX graph: features in, scores out."""
+    from heads import export_head
+
+    export_head(head, to=to)
+    click.echo(f"Wrote {to}.")

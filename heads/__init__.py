@@ -1,13 +1,21 @@
 """Train small classifiers on a store of cached features, and predict with them."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from heads.evaluation import evaluate
 from heads.head import Head, load_head
 from heads.labels import read_labels
-from heads.prediction.predict import Prediction, predict
+from heads.prediction.predict import predict
+from heads.prediction.rows import Prediction
+from heads.prediction.summary import summarise
 from heads.prediction.writers import write_predictions
-from heads.sweeps.results import Sweep
-from heads.sweeps.sweep import sweep
-from heads.training.train import Training, train
+
+if TYPE_CHECKING:
+    from heads.export import export_head
+    from heads.sweeps.results import Sweep
+    from heads.sweeps.sweep import sweep
+    from heads.training.train import Training, train
 
 __all__ = [
     "Head",
@@ -15,10 +23,27 @@ __all__ = [
     "Sweep",
     "Training",
     "evaluate",
+    "export_head",
     "load_head",
     "predict",
     "read_labels",
+    "summarise",
     "sweep",
     "train",
     "write_predictions",
 ]
+
+# These bring torch or SciPy, which take longer to import than a short prediction takes.
+_ON_FIRST_USE = {
+    "export_head": "heads.export",
+    "Sweep": "heads.sweeps.results",
+    "sweep": "heads.sweeps.sweep",
+    "Training": "heads.training.train",
+    "train": "heads.training.train",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _ON_FIRST_USE:
+        raise AttributeError(f"module 'heads' has no attribute '{name}'")
+    return getattr(import_module(_ON_FIRST_USE[name]), name)
