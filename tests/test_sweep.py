@@ -11,9 +11,11 @@ import torch
 
 import featstore
 import heads
+from heads.models.fusions import FUSIONS
 from heads.models.network import Network, count_parameters
 from heads.sweeps import runner
 from heads.sweeps.presets import PRESETS
+from heads.training import descent
 
 GRID = {"features": ["denoised", "denoised,spectral"], "fusions": "fixed,shared", "n_per_class": [2, 5], "seeds": 2}
 
@@ -109,3 +111,23 @@ def test_the_imagenet_layer_is_the_resnets_own(project):
     weight, bias = featstore.imagenet_layer(featstore.Store().signature("spectral"))
     expected = timm.create_model("resnet18.tv_in1k", pretrained=True).fc(torch.eye(512)[:9]).detach()
     np.testing.assert_allclose(weight[:9] + bias, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("fusion", FUSIONS)
+def test_a_large_stacked_head_matches_itself_alone_and_in_float32(fusion, monkeypatch):
+    """Large heads multiply in bfloat16 where the hardware has it."""
+    random, network = np.random.default_rng(0), Network((256, 256), 4, fusion)
+    label = np.arange(300) % 4
+    inputs = (0.15 * random.normal(size=(4, 512))[label] + random.normal(size=(300, 512))).astype(np.float32)
+    tasks = [descent.Task(inputs[:120], label[:120], seed) for seed in range(2)]
+    other, stacked = descent.descend(network, tasks, descent.PLAIN)
+    (alone,) = descent.descend(network, tasks[1:], descent.PLAIN)
+    monkeypatch.setattr(descent, "LEAST_MIXED_PARAMETERS", 10**9)
+    (exact,) = descent.descend(network, tasks[1:], descent.PLAIN)
+
+    def distance(parameters):
+        logits = [network.logits(values, np.split(inputs[120:], 2, axis=1)) for values in (parameters, stacked)]
+        return np.abs(logits[0] - logits[1]).mean()
+
+    assert distance(alone) < distance(other) / 10
+    assert distance(exact) < distance(other) / 3

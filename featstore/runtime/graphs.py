@@ -57,7 +57,9 @@ class Graphs:
         options.intra_op_num_threads = 1
         options.log_severity_level = 3
         path = self._graph(network, example, self.precision)
-        return partial(_run_rows, onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"]))
+        slower = ["SkipLayerNormFusion"]  # than the two operations that it replaces
+        session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"], disabled_optimizers=slower)
+        return partial(_run_rows, session)
 
     def _graph(self, network: Network, example: np.ndarray, precision: str) -> Path:
         seven_bits = int8_products_saturate()

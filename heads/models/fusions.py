@@ -27,7 +27,7 @@ def sampling_mask(gate: Array, uniform: Uniform | None) -> Array:
     margin = logits[..., :width] - logits[..., width:]
     # A softmax over two is the sigmoid of their difference, and the difference of two Gumbel draws is logistic.
     if uniform:
-        return sigmoid((margin + uniform(margin).logit()) / TEMPERATURE)
+        return sigmoid((margin + uniform(margin).logit().to(margin.dtype)) / TEMPERATURE)
     return sum(sigmoid((margin + noise) / TEMPERATURE) for noise in LOGISTIC_QUANTILES) / len(LOGISTIC_QUANTILES)
 
 

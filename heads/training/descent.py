@@ -16,6 +16,7 @@ from heads.models.network import NORM_EPSILON, STATISTICS, Network, Parameters
 from heads.training.scaling import balancing_weights
 
 MOST_STACKED_PARAMETERS = {"cpu": 1_500_000, "mps": 20_000_000, "cuda": 200_000_000}  # on a CPU, what its cache holds
+LEAST_MIXED_PARAMETERS = 50_000  # below this, matrix products are not where the time goes
 STEP_ROUNDING = 20  # so that samples of nearly one size share a stack
 
 
@@ -64,7 +65,7 @@ class _Training:
         return values
 
     def drop_out(self, x: Tensor) -> Tensor:
-        return x * self.uniform(x).gt_(self.dropout).div_(1 - self.dropout) if self.dropout else x
+        return x * self.uniform(x).gt_(self.dropout).div_(1 - self.dropout).to(x.dtype) if self.dropout else x
 
     def batch_norm(self, x: Tensor, parameters: Parameters) -> Tensor:
         heads, rows, width = x.shape
@@ -82,8 +83,7 @@ def descend(network: Network, tasks: list[Task], schedule: Schedule, device: str
     alike = defaultdict(list)
     for index, task in enumerate(tasks):
         alike[schedule.batch_and_steps(len(task.label))].append(index)
-    size = sum(inputs * outputs for inputs, outputs in network.linear_layers().values())
-    per_stack = max(1, MOST_STACKED_PARAMETERS[place.type] // size)
+    per_stack = max(1, MOST_STACKED_PARAMETERS[place.type] // _size(network))
     trained: dict[int, Parameters] = {}
     for indices in alike.values():
         for first in range(0, len(indices), per_stack):
@@ -91,6 +91,19 @@ def descend(network: Network, tasks: list[Task], schedule: Schedule, device: str
             results = _descend_stack(network, [tasks[index] for index in stack], schedule, place)
             trained |= dict(zip(stack, results, strict=True))
     return [trained[index] for index in range(len(tasks))]
+
+
+def _size(network: Network) -> int:
+    return sum(inputs * outputs for inputs, outputs in network.linear_layers().values())
+
+
+def _product_type(network: Network, device: torch.device) -> torch.dtype:
+    """bfloat16 where the hardware has it, which triples a CPU's speed. Weights and their updates stay float32."""
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return torch.bfloat16 if native and _size(network) >= LEAST_MIXED_PARAMETERS else torch.float32
 
 
 def _shuffled_epochs(rows: int, count: int, seed: int) -> np.ndarray:
@@ -104,6 +117,7 @@ def _descend_stack(network: Network, tasks: list[Task], schedule: Schedule, devi
 
     batch, steps = schedule.batch_and_steps(len(tasks[0].label))
     inputs, label = on_device([task.inputs for task in tasks]), on_device([task.label for task in tasks])
+    inputs = inputs.to(_product_type(network, device))
     weight = on_device([balancing_weights(task.label) ** schedule.balanced / batch for task in tasks])
     offsets = np.cumsum([0] + [len(task.label) for task in tasks])
     orders = [_shuffled_epochs(len(t.label), steps * batch, t.seed) + offsets[i] for i, t in enumerate(tasks)]
@@ -121,7 +135,8 @@ def _descend_stack(network: Network, tasks: list[Task], schedule: Schedule, devi
 
     for step, rows in enumerate(batches):
         x = inputs.index_select(0, rows).view(len(tasks), batch, -1)
-        logits = network.logits(parameters, list(x.split(list(network.widths), dim=-1)), training)
+        cast = {name: values if name.startswith("norm.") else values.to(x.dtype) for name, values in parameters.items()}
+        logits = network.logits(cast, list(x.split(list(network.widths), dim=-1)), training).float()
         losses = functional.cross_entropy(logits.flatten(0, 1), label[rows], reduction="none")
         gradients = list(torch.autograd.grad(losses @ weight[rows], learned))
         rate = schedule.rate(step, steps)
