@@ -125,6 +125,13 @@ def featstore() -> None:
 )
 @click.option("--window", "window_s", type=float, help="Seconds in a segment.  [default: the store's, else 3]")
 @click.option("--hop", "hop_s", type=float, help="Seconds between segments.  [default: the store's, else the window]")
+@click.option(
+    "--speed",
+    type=float,
+    help="Play files at this speed: 0.1 for bats, 10 for elephants. The window and hop are seconds as played; "
+    "reported times are the file's own.  [default: the store's, else 1]",
+)
+@click.option("--channel", type=int, help="Take one channel, counted from 1.  [default: the store's, else their mean]")
 @click.option("--maps", is_flag=True, help="Also keep the feature maps, which have a time axis.")
 @click.option("--images", is_flag=True, help="Also keep the encoders' input images, for `heads finetune`.")
 @click.option(
@@ -132,6 +139,7 @@ def featstore() -> None:
 )
 @click.option("--precision", type=click.Choice(["auto", "fp32", "fp16", "int8"], False), default="auto")
 @encoder_options
+@click.option("--ray", metavar="ADDRESS", help="Encode on a running Ray cluster: HOST:PORT, or auto.")
 def extract(audio: tuple[str, ...], store: str, **settings: Any) -> None:
     """Encode whatever the store lacks of AUDIO (files or folders).
 
@@ -160,10 +168,65 @@ def info(store: str, as_json: bool) -> None:
         return click.echo(json.dumps(facts, indent=1))
     click.echo(f"{store}: {facts['recordings']} recordings, {facts['duration_s'] / 3600:.2f} h")
     click.echo(f"{facts['segments']} segments of {facts['window_s']:g} s, one every {facts['hop_s']:g} s")
-    click.echo(f"from {', '.join(facts['sources'])}")
+    played = f", channel {facts['channel']}" * bool(facts["channel"])
+    played += f", at a speed of {facts['speed']:g}" * (facts["speed"] != 1)
+    click.echo(f"from {', '.join(facts['sources'])}{played}")
     for name, entry in facts["backbones"].items():
         shape, maps = " x ".join(map(str, entry["shape"])), ", with maps" * entry["maps"]
         click.echo(f"  {name}: {shape}, {entry['precision']}, {entry['segments']} segments{maps}")
+
+
+@featstore.command()
+@store_option
+def verify(store: str) -> None:
+    """Check every shard by its checksum.
+
+    Tables are restored from their second copies. Lost features give a non-zero exit, and the next `extract`
+    encodes them again.
+    """
+    from featstore import name_some, verify
+
+    found = verify(store, progress=True)
+    for verb, paths in (("Restored", found.restored), ("Damaged:", found.damaged)):
+        for path in paths:
+            click.echo(f"{verb} {path}")
+    click.echo(f"{store}: {found.shards} shards checked, {len(found.restored)} restored, {len(found.damaged)} damaged.")
+    if found.to_encode:
+        raise click.ClickException(f"{name_some(found.to_encode, 3)} lost features. Run `featstore extract` to repair.")
+
+
+@featstore.command()
+@click.argument("audio", nargs=-1)
+@store_option
+@click.option("--backbone", "backbones", multiple=True, metavar="NAME", help="Drop this backbone. Repeatable.")
+@click.option("--missing", is_flag=True, help="Drop every recording whose file is gone.")
+def remove(audio: tuple[str, ...], store: str, **settings: Any) -> None:
+    """Drop the recordings of AUDIO (files or folders), or a backbone, from a store. No audio is touched."""
+    from featstore import remove
+
+    done = remove(audio, store, **settings)
+    advice = " `featstore compact` frees their space." * bool(done.recordings)
+    click.echo(f"{store}: removed {', '.join([*done.entries, f'{done.recordings} recordings'])}.{advice}")
+
+
+@featstore.command()
+@store_option
+def compact(store: str) -> None:
+    """Free the space of removed and changed recordings."""
+    from featstore import compact
+
+    click.echo(f"{store}: freed {compact(store) / 1e6:.1f} MB.")
+
+
+@featstore.command()
+@store_option
+@click.option("--to", required=True, metavar="FILE", help="A name that ends in .h5 or .parquet.")
+@click.option("--features", metavar="NAME[,NAME]", help="The entries to write.  [default: all]")
+def export(store: str, to: str, features: str | None) -> None:
+    """Write the features, with each segment's file and times, as HDF5 or Parquet."""
+    from featstore import export
+
+    click.echo(f"Wrote {export(to, store, entries=features.split(',') if features else ())} segments to {to}.")
 
 
 @featstore.command()

@@ -7,13 +7,17 @@ from featstore.audio.facts import read_facts
 from featstore.audio.find import AUDIO_SUFFIXES, absolute, portable_path, walk
 from featstore.datasets import fetch
 from featstore.errors import AudioError, UsageError, name_some, nothing_readable
+from featstore.extraction.run import Extraction
 from featstore.extraction.to_memory import encode
-from featstore.extraction.to_store import Extraction, extract
+from featstore.extraction.to_store import extract
 from featstore.files import StrPath, replacing
 from featstore.inspection import encoding_ms, imagenet_layer
 from featstore.signature import Signature
+from featstore.store.export import export
 from featstore.store.format import DEFAULT_STORE, Recording
 from featstore.store.read import Store
+from featstore.store.upkeep import compact, remove
+from featstore.store.verify import verify
 from featstore.trainable import blank_encoder, pretrained_encoders, torch_device
 
 __all__ = [
@@ -30,8 +34,10 @@ __all__ = [
     "absolute",
     "arrays",
     "blank_encoder",
+    "compact",
     "encode",
     "encoding_ms",
+    "export",
     "extract",
     "fetch",
     "imagenet_layer",
@@ -41,7 +47,9 @@ __all__ = [
     "pretrained_encoders",
     "read_clip",
     "read_facts",
+    "remove",
     "replacing",
     "torch_device",
+    "verify",
     "walk",
 ]

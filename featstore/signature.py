@@ -19,6 +19,11 @@ def cosines(a: np.ndarray, b: np.ndarray) -> np.ndarray:
         return (a * b).sum(axis=1) / (np.linalg.norm(a, axis=1) * np.linalg.norm(b, axis=1))
 
 
+def at_speed(recipe: dict[str, Any], speed: float) -> dict[str, Any]:
+    """Audio played at another speed gives unlike features, and the probe cannot tell, so the recipe says it."""
+    return recipe if speed == 1 else recipe | {"speed": speed}
+
+
 @dataclass(frozen=True)
 class Signature:
     backbone: str  # the name that `extract` takes
@@ -32,6 +37,11 @@ class Signature:
         return {name: value for name, value in vars(self).items() if name != "probe"}
 
     def check_recipe(self, entry: str, recipe: dict[str, Any], owner: str) -> None:
+        if (speed := self.recipe.get("speed", 1)) != recipe.get("speed", 1):
+            raise UsageError(
+                f"{owner} has '{entry}' features of audio at a speed of {speed:g}, not {recipe.get('speed', 1):g}. "
+                f"Extract into a new store with --speed {speed:g}."
+            )
         if differences := list(_differences(self.recipe, json.loads(json.dumps(recipe)))):
             raise UsageError(
                 f"{owner} has '{entry}' features of another recipe: {name_some(differences, 3)}.\n"

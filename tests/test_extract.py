@@ -16,7 +16,7 @@ from synthetic_songs import sing
 
 import featstore
 from featstore import Store, UsageError
-from featstore.extraction import pipeline, to_store
+from featstore.extraction import pipeline, recorder, to_store
 from featstore.store import column, format, write
 
 TAKE = "audio/synthetic-chipper/take0.wav"
@@ -148,7 +148,7 @@ class Killed(BaseException):
 def test_a_stop_at_any_write_leaves_whole_recordings_and_a_rerun_ends_the_same(tmp_path, monkeypatch):
     monkeypatch.setattr(format, "CHUNK_BYTES", 8192)
     monkeypatch.setattr(format, "SHARD_BYTES", 16_384)  # four rows: part-filled shards grow, and recordings span two
-    monkeypatch.setattr(to_store, "COMMIT_EVERY_S", 0)
+    monkeypatch.setattr(recorder, "COMMIT_EVERY_S", 0)
     for seed in range(3):
         write_song(tmp_path / "audio" / f"{seed}.wav", 8.0, seed)
     writes_left = [10**6]

@@ -1,12 +1,22 @@
 """A progress bar over files, measured in bytes so that the time left is known from the start."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from pathlib import Path
+from typing import Protocol
 
 from tqdm import tqdm
 
-from featstore.extraction.pipeline import Results
-from featstore.runtime.engine import Encoded
+from featstore.extraction.pipeline import Reading
+from featstore.runtime.engine import Encoded, Work
+
+
+class FileResults(Protocol):
+    """One file's encoded spans, from this process or from a cluster."""
+
+    reading: Reading
+    work: Work
+
+    def __iter__(self) -> Iterator[Encoded]: ...
 
 
 def size_bytes(path: Path) -> int:
@@ -28,7 +38,7 @@ class Progress:
             bar_format="{desc}: {percentage:3.0f}%|{bar}| {elapsed} gone, {remaining} left{postfix}",
         )
 
-    def follow(self, results: Results) -> Generator[Encoded, None, None]:
+    def follow(self, results: FileResults) -> Generator[Encoded, None, None]:
         size, counted = self._sizes[results.reading.path], 0
         try:
             for encoded in results:

@@ -11,7 +11,7 @@ from featstore.backbones.base import Backbone
 from featstore.backbones.weights import WeightFiles
 from featstore.errors import UsageError, name_some
 from featstore.files import StrPath
-from featstore.signature import Signature
+from featstore.signature import Signature, at_speed
 from featstore.store.read import Store
 
 log = logging.getLogger("featstore")
@@ -29,15 +29,24 @@ def choose_sources(audio: Sequence[StrPath], store: Store | None) -> list[Path]:
     return [source for source in remembered if source.exists()]
 
 
-def choose_grid(window_s: float | None, hop_s: float | None, store: Store | None) -> Grid:
+def choose_grid(
+    window_s: float | None, hop_s: float | None, speed: float | None, channel: int | None, store: Store | None
+) -> Grid:
     if store is None:
         window_s = Grid.window_s if window_s is None else window_s
-        return Grid(window_s, window_s if hop_s is None else hop_s)
+        return Grid(window_s, window_s if hop_s is None else hop_s, 1.0 if speed is None else speed, channel)
     for option, asked, stored in (("window", window_s, store.grid.window_s), ("hop", hop_s, store.grid.hop_s)):
         if asked not in (None, stored):
             raise UsageError(
                 f"'{store.name}' has a {option} of {stored:g} s, but this run asks for {asked:g} s.\n"
                 f"Keep --{option} {stored:g} to add to it, or extract into a new store."
+            )
+    for option, asked, kept in (("speed", speed, store.grid.speed), ("channel", channel, store.grid.channel)):
+        if asked is not None and asked != kept:
+            made = f"at --{option} {kept:g}" if kept else "from the mean of all channels"
+            raise UsageError(
+                f"'{store.name}' was made {made}, but this run asks for --{option} {asked:g}.\n"
+                f"Leave --{option} out to add to it, or extract into a new store."
             )
     return store.grid
 
@@ -61,7 +70,8 @@ def build_backbones(
         files = WeightFiles(remembered | {key.lower(): path for key, path in weights.items()})
         backbone = build_backbone(name, window_s, files)
         for entry in backbone.recipes.keys() & stored.keys():
-            stored[entry].check_recipe(entry, backbone.recipes[entry], owner)
+            speed = stored[entry].recipe.get("speed", 1)  # the grid's concern: a backbone only hears the result
+            stored[entry].check_recipe(entry, at_speed(backbone.recipes[entry], speed), owner)
         built[backbone] = files.used
     for key in weights:
         if not any(key.lower() in used for used in built.values()):

@@ -8,10 +8,28 @@ import numpy as np
 import zarr
 from zarr.storage import LocalStore, StorePath
 
+from featstore.errors import UsageError
 from featstore.files import flush_to_disk, replacing
 from featstore.store.format import read_json
+from featstore.store.spares import SPARE, has_spare, mirror
 
 UNBOUNDED_ROWS = 1 << 40
+# A failed checksum or metadata that does not parse; a shard cut short; a broken compressed stream.
+DECODING_ERRORS = (ValueError, IndexError, RuntimeError)
+
+
+def damaged(store: object, path: str, reason: str) -> UsageError:
+    return UsageError(
+        f"'{store}' is damaged in {path} ({reason}). Run `featstore verify`, then `featstore extract`, to repair it."
+    )
+
+
+def shard_rows(array: zarr.Array) -> int:
+    return (array.shards or array.chunks)[0]
+
+
+def shard_key(array: zarr.Array, shard: int) -> str:
+    return array.metadata.encode_chunk_key((shard, *[0] * (array.ndim - 1)))
 
 
 def write_json(path: Path, content: Any) -> None:
@@ -24,10 +42,14 @@ class Column:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.metadata = read_json(folder / "zarr.json")
+        self._name = f"{folder.parent.name}/{folder.name}"
+        try:
+            self.metadata = read_json(folder / "zarr.json")
+        except (FileNotFoundError, ValueError) as error:
+            raise damaged(folder.parents[1].name, self._name, "its metadata cannot be read") from error
         unbounded = self.metadata | {"shape": [UNBOUNDED_ROWS, *self.metadata["shape"][1:]]}
         self._array = zarr.Array.from_dict(StorePath(LocalStore(folder)), unbounded)
-        self._shard_rows = (self._array.shards or self._array.chunks)[0]
+        self._shard_rows = shard_rows(self._array)
         self._held: list[tuple[int, np.ndarray]] = []  # all in one shard, which is rewritten whole
         self._unsynced: set[int] = set()
 
@@ -52,9 +74,17 @@ class Column:
         for first, values in self._held:
             block[first - low : first - low + len(values)] = values
             written[first - low : first - low + len(values)] = True
-        if not written.all():
-            block[~written] = np.asarray(self._array[low:high])[~written]
-        self._array[low:high] = block
+        key = shard_key(self._array, low // self._shard_rows)
+        if (self.folder / SPARE / key).exists() and not (self.folder / key).exists():
+            mirror(self.folder / SPARE / key, self.folder / key)  # else the loss would spread to the second copy
+        try:
+            if not written.all():
+                block[~written] = np.asarray(self._array[low:high])[~written]
+            self._array[low:high] = block
+        except DECODING_ERRORS as error:
+            raise damaged(self.folder.parents[1].name, self._name, str(error).split(".")[0]) from error
+        if not (self.folder / key).exists():  # zarr keeps no file for a shard of fill values
+            (self.folder / SPARE / key).unlink(missing_ok=True)
         self._unsynced.add(low // self._shard_rows)
         self._held = []
 
@@ -63,9 +93,11 @@ class Column:
         if self._held:
             self._write_held()
         for shard in self._unsynced:
-            path = self.folder / self._array.metadata.encode_chunk_key((shard, *[0] * (self._array.ndim - 1)))
-            if path.exists():  # zarr keeps no file for a shard of fill values
-                flush_to_disk(path)
+            key = shard_key(self._array, shard)
+            if (self.folder / key).exists():
+                flush_to_disk(self.folder / key)
+                if has_spare(self._name):
+                    mirror(self.folder / key, self.folder / SPARE / key)
         self._unsynced.clear()
 
     def publish(self, length: int) -> None:

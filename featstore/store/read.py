@@ -1,7 +1,8 @@
 """Reading a store."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import math
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
@@ -9,13 +10,19 @@ from typing import Any
 
 import numpy as np
 import zarr
+from zarr.storage import StorePath
 
 from featstore.audio.cut import Grid
 from featstore.audio.find import absolute
 from featstore.errors import UsageError
 from featstore.files import StrPath
 from featstore.signature import Signature
+from featstore.store.access import ShardReplaced, SteadyStore, is_url, object_store, unreachable
+from featstore.store.column import DECODING_ERRORS, damaged
 from featstore.store.format import DEFAULT_STORE, SEGMENT_COLUMNS, Recording, check_attributes
+from featstore.store.spares import SPARE_ROOT
+
+READ_BYTES = 32 << 20
 
 
 @dataclass(frozen=True)
@@ -29,7 +36,7 @@ class Segments:
 
 
 class Store:
-    """A store as of its last commit.
+    """A store as of its last commit: a folder, or an address such as s3://bucket/features.zarr.
 
     >>> store = Store("features.zarr")
     >>> store.features("denoised", store.recordings[0].rows).shape
@@ -37,18 +44,37 @@ class Store:
     """
 
     def __init__(self, path: StrPath = DEFAULT_STORE) -> None:
-        self.name, self.path = str(path), absolute(path)
-        if not self.path.exists():
-            raise UsageError(f"there is no store at '{path}'. Make one with `featstore extract`, or give --store.")
-        is_group = (self.path / "zarr.json").is_file()
+        self.name, self.path, self._remote = str(path), absolute(path), is_url(path)
+        self._opened = self._identity()
+        if not (self._remote or self._opened):
+            raise self._absent()
+        source = object_store(self.name) if self._remote else self.path
         with self._reading("zarr.json"):
-            self._root = zarr.open_group(self.path, mode="r") if is_group else zarr.group()
+            try:
+                root = zarr.open_group(source, mode="r", zarr_format=3) if not self.path.is_file() else None
+            except FileNotFoundError:
+                root = None
+        if root is None and (self.path / SPARE_ROOT).exists():
+            raise self._damaged("zarr.json", "it is missing")
+        if root is None and self._remote:
+            raise self._absent()
+        self._root = zarr.group() if root is None else root
         self.attributes: dict[str, Any] = dict(self._root.attrs)
         check_attributes(self.attributes, path)
-        self.grid = Grid(self.attributes["window_s"], self.attributes["hop_s"])
+        self.grid = Grid(**{f.name: self.attributes[f.name] for f in fields(Grid) if f.name in self.attributes})
         self.entries: list[str] = self.attributes["entries"]
 
+    def _absent(self) -> UsageError:
+        return UsageError(f"there is no store at '{self.name}'. Make one with `featstore extract`, or give --store.")
+
+    @property
+    def segment_count(self) -> int:
+        """The number of rows, valid or not."""
+        return self.array("segments/recording").shape[0]
+
     def array(self, path: str) -> zarr.Array:
+        if path not in self._root:
+            raise UsageError(f"'{self.name}' has no {path}. `featstore info` shows what it holds.")
         array = self._root[path]
         assert isinstance(array, zarr.Array)
         return array
@@ -58,15 +84,20 @@ class Store:
 
     @cached_property
     def recordings(self) -> list[Recording]:
-        columns = [self._read(f"recordings/{field.name}").tolist() for field in fields(Recording)]
+        columns = [self.read(f"recordings/{field.name}").tolist() for field in fields(Recording)]
         recordings = [Recording(*row) for row in zip(*columns, strict=True)]
         if any(-1 in (r.first_segment, r.segment_count) or not (r.path and r.content_hash) for r in recordings):
             raise self._damaged("recordings", "rows are missing")
+        # A lost shard of `current` reads as false, which would have every file encoded a second time.
+        if not all(r.current for r in recordings) and self.entries:
+            retired = [r.first_segment for r in recordings if not r.current]
+            if self.read(f"{self.entries[0]}/valid", np.array(retired)).any():
+                raise self._damaged("recordings/current", "rows are missing")
         return recordings
 
     @cached_property
     def segments(self) -> Segments:
-        segments = Segments(**{name: self._read(f"segments/{name}") for name in SEGMENT_COLUMNS})
+        segments = Segments(**{name: self.read(f"segments/{name}") for name in SEGMENT_COLUMNS})
         if (segments.recording < 0).any() or np.isnan(segments.start_s + segments.end_s + segments.activity).any():
             raise self._damaged("segments", "rows are missing")
         return segments
@@ -75,8 +106,8 @@ class Store:
     def base(self) -> Path:
         """The folder that relative paths start at: the store's own, unless the store was moved without its audio."""
         here, written = self.path.parent, Path(self.attributes["base"])
-        if here == written:
-            return here
+        if here == written or self._remote:
+            return written
         samples = [recording.path for recording in self.recordings[:: len(self.recordings) // 20 + 1]]
         found = [any((folder / path).exists() for path in samples) for folder in (here, written)]
         return written if found[1] and not found[0] else here
@@ -91,7 +122,7 @@ class Store:
                 f"Add them with `featstore extract --backbone {entry}`."
             )
         attributes: dict[str, Any] = dict(self.array(f"{entry}/features").attrs)
-        return Signature(**attributes, probe=self._read(f"{entry}/probe"))
+        return Signature(**attributes, probe=self.read(f"{entry}/probe"))
 
     @property
     def backbones(self) -> list[str]:
@@ -100,11 +131,11 @@ class Store:
 
     def valid(self, *entries: str) -> np.ndarray:
         """(segment,) true where all these entries are committed and the audio was unchanged when last seen."""
-        return np.logical_and.reduce([self._read(f"{entry}/valid") for entry in entries])
+        return np.logical_and.reduce([self.read(f"{entry}/valid") for entry in entries])
 
     def features(self, entry: str, rows: slice | np.ndarray = slice(None), *, array: str = "features") -> np.ndarray:
         """(row, ...) float16, reading only the chunks that hold `rows`. A row that is not there is an error."""
-        values = self._read(f"{entry}/{array}", rows)
+        values = self.read(f"{entry}/{array}", rows)
         if len(values) and np.isnan(values.reshape(len(values), -1)[:, 0]).any():
             raise self._damaged(f"{entry}/{array}", "rows are missing")
         return values
@@ -115,7 +146,7 @@ class Store:
 
     def info(self) -> dict[str, Any]:
         """Counts and settings, for JSON."""
-        current = self._read("recordings/current")
+        current = self.read("recordings/current")
         backbones = {}
         for entry in self.entries:
             features = self.array(f"{entry}/features")
@@ -127,22 +158,46 @@ class Store:
             }
         return {
             "recordings": int(current.sum()),
-            "segments": int(self._read("recordings/segment_count")[current].sum()),
-            "duration_s": round(float(self._read("recordings/duration_s")[current].sum()), 3),
-            **{name: self.attributes[name] for name in ("window_s", "hop_s", "sources", "format_version")},
+            "segments": int(self.read("recordings/segment_count")[current].sum()),
+            "duration_s": round(float(self.read("recordings/duration_s")[current].sum()), 3),
+            **vars(self.grid),
+            **{name: self.attributes[name] for name in ("sources", "format_version")},
             "backbones": backbones,
         }
 
-    def _read(self, path: str, rows: slice | np.ndarray = slice(None)) -> np.ndarray:
-        with self._reading(path):
-            return np.asarray(self.array(path).oindex[rows])
+    def block_rows(self, paths: Iterable[str]) -> int:
+        """How many rows of these arrays to read at once."""
+        row_bytes = sum(math.prod(array.shape[1:]) * array.dtype.itemsize for array in map(self.array, paths))
+        return max(1, READ_BYTES // row_bytes)
+
+    def read(self, path: str, rows: slice | np.ndarray = slice(None)) -> np.ndarray:
+        """Rows of any array as they are, fill values included."""
+        array = self.array(path)
+        if isinstance(rows, np.ndarray) and rows.dtype != bool and len(rows) and not 0 <= rows.max() < array.shape[0]:
+            raise IndexError(f"row {rows.max()} is outside the {array.shape[0]} rows of {path}")
+        while True:
+            if not self._remote:
+                array = zarr.Array(zarr.AsyncArray(array.metadata, StorePath(SteadyStore(self.path), path)))
+            with suppress(ShardReplaced), self._reading(path):
+                return np.asarray(array.oindex[rows])
 
     @contextmanager
     def _reading(self, path: str) -> Iterator[None]:
         try:
             yield
-        except ValueError as error:  # a failed checksum, or metadata that does not parse
+        except DECODING_ERRORS as error:
             raise self._damaged(path, str(error).split(".")[0]) from error
+        except Exception as error:
+            if self._remote:  # each provider has errors of its own
+                raise unreachable(self.name, error) from error
+            raise
+        finally:
+            if not self._remote and self._identity() != self._opened:
+                raise UsageError(f"'{self.name}' was compacted or replaced while it was being read. Run this again.")
+
+    def _identity(self) -> int | None:
+        """Compacting puts another folder, with other row numbers, under the same name."""
+        return self.path.stat().st_ino if self.path.exists() else None
 
     def _damaged(self, path: str, reason: str) -> UsageError:
-        return UsageError(f"'{self.name}' is damaged in {path} ({reason}). Restore it, or extract into a new store.")
+        return damaged(self.name, path, reason)

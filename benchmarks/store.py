@@ -1,0 +1,122 @@
+"""The store at scale: `python benchmarks/store.py [memory] [files] [segments] [classes] [kills]`.
+
+Times are CPU seconds, over all threads, so that a busy machine changes them little.
+"""
+
+import resource
+import sys
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import soundfile
+from timing import row, table, timed, write_songs
+
+import featstore
+from featstore import Grid, Recording, Signature, Store
+from featstore.extraction.recorder import Recorder
+from featstore.store.write import Writer, create_store
+
+
+def cost(line: str, folder: Path) -> tuple[str, str]:
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    peak_mb = timed(line, folder).peak_mb
+    return f"{sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before:.2f}", f"{peak_mb:.0f}"
+
+
+def memory(folder: Path) -> None:
+    table("one 16 kHz WAV", "CPU s", "peak MB")
+    write_songs(folder / "warm", 1, 10)
+    timed("featstore extract warm --store warm.zarr --device cpu", folder)  # builds the cached graphs
+    for minutes in (10, 600):
+        write_songs(folder / str(minutes), 1, 60 * minutes, 16_000)
+        row(f"{minutes} min", *cost(f"featstore extract {minutes} --store {minutes}.zarr --device cpu", folder))
+
+
+def files(folder: Path, count: int = 100_000) -> None:
+    rng, record, stamps = np.random.default_rng(0), Recorder.record, []
+    for index in range(count):
+        (path := folder / "audio" / f"{index // 1000:03}" / f"{index:06}.wav").parent.mkdir(parents=True, exist_ok=True)
+        with path.open("wb") as file:
+            soundfile.write(file, rng.normal(0, 0.1, 1600), 8000, format="WAV")
+
+    def stamped(*arguments):
+        stamps.append(time.process_time())
+        return record(*arguments)
+
+    Recorder.record = stamped
+    featstore.extract(folder / "audio", folder / "features.zarr", window_s=0.2, device="cpu")
+    Recorder.record, tenth = record, count // 10
+    table(f"{count:,} files of 0.2 s", "")
+    row("CPU ms a file, first tenth", f"{1000 * (stamps[tenth] - stamps[0]) / tenth:.2f}")
+    row("CPU ms a file, last tenth", f"{1000 * (stamps[-1] - stamps[-1 - tenth]) / tenth:.2f}")
+    row("unchanged rerun, CPU s", cost("featstore extract", folder)[0])
+    row("files in the store", sum(path.is_file() for path in (folder / "features.zarr").rglob("*")))
+
+
+def synthetic_store(folder: Path, recordings: int, segments: int, width: int, classes: int, labelled: int) -> None:
+    """Features scattered around a centre for each class, and labels.csv for the first recordings."""
+    rng = np.random.default_rng(0)
+    centres, start_s = rng.standard_normal((classes, width), np.float32), 3.0 * np.arange(segments)
+    create_store(folder / "features.zarr", Grid())
+    writer = Writer(Store(folder / "features.zarr"))
+    noise = rng.standard_normal((32, width)).astype(np.float16)
+    writer.add_entry("synthetic", Signature("synthetic", {}, "fp32", {}, noise[:2]), noise)
+    recording = Recording("", "", 1, 1, 3.0 * segments, 32_000, 1, "", "", 0, segments)
+    for index in range(recordings):
+        features = centres[index % classes] + rng.standard_normal((segments, width), np.float32)
+        columns = {"start_s": start_s, "end_s": start_s + 3, "activity": rng.uniform(10, 30, segments)}
+        arrays = {f"segments/{name}": values for name, values in columns.items()}
+        writer.write_rows(writer.segment_count, arrays | {"synthetic/features": features.astype(np.float16)})
+        named = replace(recording, path=f"{index}.wav", content_hash=f"{index:064x}", first_segment=index * segments)
+        writer.append_recording(named, ["synthetic"])
+    writer.commit()
+    lines = [f"{index}.wav,class{index % classes}\n" for index in range(labelled)]
+    (folder / "labels.csv").write_text("file,label\n" + "".join(lines), encoding="utf-8")
+
+
+def segments(folder: Path) -> None:
+    timed("python -c " + repr(_making(25_000, 200, 64, 20, 25_000)), folder)
+    table("5 million segments of 64 features, 20 classes", "CPU s", "peak MB")
+    train = "heads train --labels labels.csv --n-per-class 50 --no-report"
+    for line in ("featstore info", train, "heads predict --store features.zarr --out out.csv", "featstore verify"):
+        row(f"`{line}`", *cost(line, folder))
+
+    import heads
+
+    features, asked = Store.features, []
+    Store.features = lambda *given, **more: asked.append(len(values := features(*given, **more))) or values
+    heads.train(folder / "features.zarr", labels=folder / "labels.csv", n_per_class=50, report=False, out=folder / "h")
+    Store.features = features
+    print(f"\nTraining read {sum(asked):,} rows of features.")
+
+
+def classes(folder: Path) -> None:
+    timed("python -c " + repr(_making(10_000, 5, 1024, 1000, 10_000)), folder)
+    table("50,000 segments of 1,024 features, 1,000 classes", "CPU s", "peak MB")
+    row(f"`{(line := 'heads train --labels labels.csv --no-report')}`", *cost(line, folder))
+
+
+def _making(*sizes: int) -> str:
+    """In another process: a child's peak memory is never under that of its parent."""
+    here = str(Path(__file__).resolve().parent)
+    return f'import sys; sys.path.append("{here}"); import store; store.synthetic_store(store.Path.cwd(), *{sizes})'
+
+
+def kills(folder: Path) -> None:
+    from test_store_kills import kill_and_rerun
+
+    counts = kill_and_rerun(folder, 100)
+    table(*(names := ("kills", "inside a file", "stores", "lost", "doubled", "damaged", "strays")))
+    row(*(counts[name] for name in names))
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (memory, classes, segments, files, kills)}
+    if unknown := set(sys.argv[1:]) - parts.keys():
+        raise SystemExit(f"There is no part '{unknown.pop()}'. Choose from {', '.join(parts)}.")
+    for name in sys.argv[1:] or parts:
+        with tempfile.TemporaryDirectory() as scratch:
+            parts[name](Path(scratch))
