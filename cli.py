@@ -218,11 +218,11 @@ def compact(store: str) -> None:
     click.echo(f"{store}: freed {compact(store) / 1e6:.1f} MB.")
 
 
-@featstore.command()
+@featstore.command("export")
 @store_option
 @click.option("--to", required=True, metavar="FILE", help="A name that ends in .h5 or .parquet.")
 @click.option("--features", metavar="NAME[,NAME]", help="The entries to write.  [default: all]")
-def export(store: str, to: str, features: str | None) -> None:
+def export_store(store: str, to: str, features: str | None) -> None:
     """Write the features, with each segment's file and times, as HDF5 or Parquet."""
     from featstore import export
 
