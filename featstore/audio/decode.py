@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 import soundfile
@@ -21,6 +22,7 @@ RATE_LIMITS_HZ = (100, 1_000_000)
 LENGTH_SLACK_S = 0.15  # lossy coders add and drop a few frames at the ends
 UNKNOWN_FRAMES = 1 << 62  # libsndfile gives the largest integer for a stream that states no length
 MP3_TAG_BYTES = 4096
+OGG_PAGE_BYTES, OGG_END_MARK = 65_307, 4
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,13 @@ def _check_length(path: Path, decoded_s: float, declared_s: float, estimated: bo
     log.warning("%s: %s. If it is damaged, times after the damage are early.", path, shortfall)
 
 
+def _ogg_is_whole(file: BinaryIO) -> bool:
+    """An Ogg file's length is that of its last page, so only that page's flags show if it was cut short."""
+    file.seek(max(0, file.seek(0, os.SEEK_END) - OGG_PAGE_BYTES))
+    flags = file.read().rpartition(b"OggS\0")[2][:1]
+    return bool(flags and flags[0] & OGG_END_MARK)
+
+
 class _Sequential(soundfile.SoundFile):
     """soundfile seeks after every read of a seekable file, which restarts the MP3 decoder and alters samples."""
 
@@ -103,6 +112,8 @@ def _libsndfile(path: Path, start_s: float, exact: bool) -> Iterator[Audio]:
             yield from _rest_of_mp3(path, reached)
         else:
             _check_length(path, reached / file.samplerate, declared_s, estimated=file.format == "MP3")
+        if file.format == "OGG" and not _ogg_is_whole(raw):
+            log.warning("%s: it has no end mark, so it was probably cut short at %.1f s.", path, declared_s)
 
     with path.open("rb", buffering=0) as raw, ExitStack() as stack:
         found, comment = misdeclared_samples(raw), ""

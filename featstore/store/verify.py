@@ -42,12 +42,18 @@ def verify(store: StrPath = DEFAULT_STORE, *, progress: bool = False) -> Verific
         arrays = [node for node, metadata in nodes.items() if metadata["node_type"] == "array"]
         for node in filter(has_spare, arrays):
             _check_table(opened, node, found)
-        writer = Writer(opened)  # reads the table of recordings, which is whole by now, as must be that of segments
-        owners = opened.segments.recording
+        try:
+            writer, owners = Writer(opened), opened.segments.recording
+        except UsageError as error:  # rows are still missing
+            raise _beyond_repair(opened, "a part of its tables") from error
         for node in tqdm([n for n in arrays if not has_spare(n)], "Verifying", unit="array", disable=not progress):
             _check_features(opened, writer, owners, node, found)
     found.to_encode = list(dict.fromkeys(found.to_encode))
     return found
+
+
+def _beyond_repair(store: Store, lost: str) -> UsageError:
+    return UsageError(f"'{store.name}' has lost both copies of {lost}. Restore a backup, or extract into a new store.")
 
 
 def _parses(path: Path) -> bool:
@@ -81,9 +87,7 @@ def _check_table(store: Store, node: str, found: Verification) -> None:
             mirror(spare_path, main_path)
             found.restored.append(f"{node}/{key}")
         else:
-            raise UsageError(
-                f"'{store.name}' has lost both copies of {node}/{key}. Restore a backup, or extract into a new store."
-            )
+            raise _beyond_repair(store, f"{node}/{key}")
 
 
 def _check_features(store: Store, writer: Writer, owners: np.ndarray, node: str, found: Verification) -> None:
