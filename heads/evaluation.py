@@ -7,11 +7,14 @@ from typing import Any
 import numpy as np
 
 from featstore import DEFAULT_STORE, Store, StrPath, UsageError, name_some
+from heads.data.examples import Examples
 from heads.data.loading import load_examples
 from heads.head import DEFAULT_HEAD, load_head
 from heads.labels import class_key
 from heads.metrics import Scored, summarise
+from heads.models.background import is_background
 from heads.prediction.sources import Scorer
+from heads.score_metrics import every_segment, score_figures
 
 log = logging.getLogger("heads")
 
@@ -22,6 +25,7 @@ def evaluate(
     head: StrPath = DEFAULT_HEAD,
     store: StrPath = DEFAULT_STORE,
     class_from: str | None = None,
+    complete: bool = False,
     device: str = "auto",
 ) -> dict[str, Any]:
     """Figures per segment and per recording, shaped like those of metrics.json.
@@ -35,7 +39,9 @@ def evaluate(
     loaded, opened = load_head(head), Store(store)
     loaded.check_store(opened)
     group_by = loaded.training["group_by"]
-    examples, source = load_examples(opened, labels, loaded.entries, group_by, class_from=class_from, fewest_classes=1)
+    examples, source = load_examples(
+        opened, labels, loaded.entries, group_by, class_from=class_from, complete=complete, fewest_classes=1
+    )
 
     hashes, group_names = set(loaded.training["recordings"]), set(loaded.training["groups"])
     trained = [index for index in np.unique(examples.recording) if opened.recordings[index].content_hash in hashes]
@@ -50,24 +56,31 @@ def evaluate(
         log.warning("Left out, as the head was trained on them or their groups: %d recordings.", seen_count)
 
     index_of = {class_key(name): index for index, name in enumerate(loaded.classes)}
-    known = np.array([index_of.get(class_key(name), -1) for name in examples.classes])
+    quiet = [*np.flatnonzero(~loaded.calibration.species), -1][0]  # background goes by many names
+    known = np.array([index_of.get(class_key(name), quiet if is_background(name) else -1) for name in examples.classes])
     unknown = [name for name, index in zip(examples.classes, known, strict=True) if index < 0]
-    examples = replace(examples, classes=loaded.classes, label=known[examples.label])
+    others = None if examples.others is None else np.append(known, -1)[examples.others]
+    examples = replace(examples, classes=loaded.classes, label=known[examples.label], others=others)
     examples = examples[~seen & (examples.label >= 0)]
     if not len(examples):
         raise UsageError(f"the head knows none of {name_some(unknown)}. Use its names: {name_some(loaded.classes)}.")
     if unknown:
         log.warning("Left out, as the head does not know them: %s.", name_some(unknown))
 
-    scorer, order = Scorer(loaded, device), np.argsort(examples.row)  # in the store's order, each chunk is read once
-    step = scorer.block_rows(opened)
-    blocks = [
-        scorer.stored_logits(opened, rows) for rows in np.split(examples.row[order], range(step, len(order), step))
-    ]
-    scored = Scored(examples, np.concatenate(blocks)[np.argsort(order)])
+    scorer, everything = Scorer(loaded, device), every_segment(opened, examples)
+    scored, whole = _score(scorer, opened, examples), _score(scorer, opened, everything) if everything else None
     return {
         "labels": source,
         "evaluation": "recordings that training never saw",
         "left_out": {"seen_recordings": seen_count, "unknown_classes": unknown},
         **summarise(scored),
+        "scores": score_figures(scored, whole, [(examples.group, loaded.calibration)]),
     }
+
+
+def _score(scorer: Scorer, store: Store, examples: Examples) -> Scored:
+    order, step = np.argsort(examples.row), scorer.block_rows(store)  # in the store's order, each chunk is read once
+    blocks = [
+        scorer.stored_logits(store, rows) for rows in np.split(examples.row[order], range(step, len(order), step))
+    ]
+    return Scored(examples, np.concatenate(blocks)[np.argsort(order)])

@@ -10,13 +10,15 @@ import numpy as np
 import safetensors.numpy
 
 from featstore import Grid, Signature, Store, StrPath, UsageError, replacing
+from heads.data.maps import check_maps
 from heads.models.background import species_mask
 from heads.models.calibration import Answers, Calibration
-from heads.models.model import Model
+from heads.models.maps import MapShape
+from heads.models.model import NETWORKS, Model
 from heads.models.network import Network, Parameters
 from heads.outputs import write_json
 
-FORMAT, FORMAT_VERSION = "featstore-head", 1
+FORMAT, FORMAT_VERSION = "featstore-head", 2
 DEFAULT_HEAD = "head"
 SETTINGS_FILE, WEIGHTS_FILE = "head.json", "weights.safetensors"
 
@@ -38,11 +40,11 @@ class Head:
     @property
     def array(self) -> str:
         """Which of each entry's arrays the head reads: "features", "map" or "image"."""
-        return "image" if self.encoders else "features"
+        return "image" if self.encoders else "map" if self.model.maps else "features"
 
     @property
     def multi_label(self) -> bool:
-        return bool(self.calibration.offsets)
+        return self.calibration.multi_label
 
     @property
     def gains(self) -> dict[str, float]:
@@ -86,10 +88,15 @@ class Head:
                 continue
             signature.check_recipe(entry, stored.recipe, "the head")
             signature.check_probe(entry, stored.probe, "the head")
+        if self.model.maps:
+            check_maps(store, self.entries)
 
     def save(self, folder: Path) -> None:
         arrays = self.model.preparation | self.model.parameters | self.encoders
         arrays |= {f"probe{index}": signature.probe for index, signature in enumerate(self.signatures.values())}
+        arrays |= {f"offsets.{per}": values for per, values in self.calibration.offsets.items()}
+        if self.calibration.thresholds is not None:
+            arrays["thresholds"] = self.calibration.thresholds
         weights = safetensors.numpy.save({name: np.asarray(values, order="C") for name, values in arrays.items()})
         settings = {
             "format": FORMAT,
@@ -97,9 +104,12 @@ class Head:
             "classes": self.classes,
             "grid": asdict(self.grid),
             "features": {entry: signature.attributes() for entry, signature in self.signatures.items()},
-            "network": asdict(self.model.network),
+            "network": {"kind": self.model.network.kind, **asdict(self.model.network)},
             "ridge_strength": self.model.ridge_strength,
+            "multi_label": self.multi_label,
+            "background": [name for name, bird in zip(self.classes, self.calibration.species, strict=True) if not bird],
             "gains": self.gains,
+            "doubts": self.calibration.doubts,
             "weights_sha256": hashlib.sha256(weights).hexdigest(),
             "training": self.training,
         }
@@ -142,9 +152,17 @@ def load_head(folder: StrPath = DEFAULT_HEAD) -> Head:
     }
     preparation = {name: arrays.pop(name) for name in list(arrays) if name.startswith("branch")}
     encoders = {name: arrays.pop(name) for name in list(arrays) if name.startswith("encoder.")}
-    shape = settings["network"]
-    network = Network(tuple(shape["widths"]), shape["classes"], shape["fusion"], tuple(shape["hidden"]))
-    model = Model(preparation, network, arrays, settings["ridge_strength"])
-    grid = Grid(**settings["grid"])
-    calibration = Calibration(species_mask(settings["classes"]), settings["gains"])
-    return Head(settings["classes"], grid, signatures, model, calibration, settings["training"], encoders)
+    offsets = {name.removeprefix("offsets."): arrays.pop(name) for name in list(arrays) if name.startswith("offsets.")}
+    classes, thresholds = settings["classes"], arrays.pop("thresholds", None)
+    species = ~np.isin(classes, settings["background"]) if "background" in settings else species_mask(classes)
+    multi_label, doubts = settings.get("multi_label", False), settings.get("doubts", {})
+    calibration = Calibration(species, settings["gains"], offsets, thresholds, multi_label, doubts)
+    model = Model(preparation, _network(settings["network"]), arrays, settings["ridge_strength"])
+    return Head(classes, Grid(**settings["grid"]), signatures, model, calibration, settings["training"], encoders)
+
+
+def _network(settings: dict[str, Any]) -> Network:
+    shape = {name: tuple(value) if isinstance(value, list) else value for name, value in settings.items()}
+    if "maps" in shape:
+        shape["maps"] = tuple(MapShape(*values) for values in settings["maps"])
+    return NETWORKS[str(shape.pop("kind", Network.kind))](**shape)

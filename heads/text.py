@@ -1,6 +1,6 @@
 """Tables for the terminal."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 FIGURE_TITLES = {
@@ -11,6 +11,7 @@ FIGURE_TITLES = {
     "top3_accuracy": "top-3",
     "top5_accuracy": "top-5",
 }
+SEGMENT_TITLES = {"labelled_segments": "the labelled segments", "all_segments": "all segments of those recordings"}
 
 
 def text_table(header: Sequence[str], rows: Sequence[Sequence[object]], *, text_columns: int = 1) -> str:
@@ -31,4 +32,13 @@ def figures_table(metrics: dict[str, Any]) -> str:
         for level in ("segment", "recording")
     ]
     table = text_table(["", "count", *FIGURE_TITLES.values()], rows)
-    return f"In percent, from {metrics['evaluation']} (precision, recall and F1 are macro averages):\n{table}"
+    title = f"In percent, from {metrics['evaluation']} (precision, recall and F1 are macro averages):"
+    return "\n".join([title, table, *_score_lines(metrics["scores"])])
+
+
+def _score_lines(scores: dict[str, Any]) -> Iterator[str]:
+    if scores["map"] is not None:
+        yield f"Per segment: mAP {100 * scores['map']:.1f}, ROC-AUC {100 * scores['roc_auc']:.1f}."
+    for key, error in scores["calibration"].items():
+        interval = " (95% interval {:.3f} to {:.3f})".format(*error["interval"]) if error["interval"] else ""
+        yield f"Expected calibration error over {SEGMENT_TITLES[key]}: {error['ece']:.3f}{interval}."

@@ -7,15 +7,17 @@ import numpy as np
 
 from featstore import Store, UsageError
 from heads.data.examples import Examples
+from heads.models.maps import MapShape
 
 
 @dataclass(frozen=True)
 class Dataset:
     examples: Examples
     features: list[np.ndarray]  # for each branch, (example, width) float16
+    maps: tuple[MapShape, ...] = ()  # if the features are condensed maps, flattened
 
     def __getitem__(self, which: np.ndarray) -> "Dataset":
-        return Dataset(self.examples[which], [values[which] for values in self.features])
+        return Dataset(self.examples[which], [values[which] for values in self.features], self.maps)
 
     def __len__(self) -> int:
         return len(self.examples)

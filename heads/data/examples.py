@@ -35,7 +35,7 @@ class Examples:
     def __len__(self) -> int:
         return len(self.row)
 
-    def __getitem__(self, which: np.ndarray) -> "Examples":
+    def __getitem__(self, which: np.ndarray | slice) -> "Examples":
         columns = {field.name: getattr(self, field.name) for field in fields(self)[2:]}
         return replace(self, **{name: values[which] for name, values in columns.items() if values is not None})
 

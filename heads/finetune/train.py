@@ -11,22 +11,20 @@ from typing import Any
 import numpy as np
 
 import featstore
-from featstore import DEFAULT_STORE, Store, StrPath, UsageError, name_some
+from featstore import DEFAULT_STORE, Store, StrPath, UsageError
 from heads.data.dataset import Dataset, choose_entries
 from heads.data.examples import Examples
 from heads.data.loading import load_examples
 from heads.finetune.checkpoint import CHECKPOINT_FILE, Checkpoint
-from heads.finetune.division import Division, divide
+from heads.finetune.division import divide
 from heads.finetune.images import Images
 from heads.finetune.schedule import best_epoch
 from heads.head import DEFAULT_HEAD, SETTINGS_FILE, Head, check_images
-from heads.metrics import Scored, summarise
-from heads.models.background import species_mask
-from heads.models.calibration import Calibration
+from heads.metrics import Scored
 from heads.models.network import Network
-from heads.models.scores import fit_gain
-from heads.outputs import check_output_folder, write_json
-from heads.training.train import Training
+from heads.outputs import check_output_folder
+from heads.training.calibrate import fit_calibration, uncalibrated
+from heads.training.result import Training, held_out_metrics, seen
 
 log = logging.getLogger("heads")
 DEFAULT_EPOCHS = 30
@@ -40,6 +38,7 @@ def finetune(
     class_from: str | None = None,
     n_per_class: int | None = None,
     group_by: str | None = None,
+    complete: bool = False,
     epochs: int = DEFAULT_EPOCHS,
     seed: int = 0,
     device: str = "auto",
@@ -71,7 +70,11 @@ def finetune(
     entries = choose_entries(opened, features, None)
     check_images(opened, entries)
     signatures = {entry: opened.signature(entry) for entry in entries}
-    examples, source = load_examples(opened, labels, entries, group_by, class_from=class_from)
+    examples, source = load_examples(opened, labels, entries, group_by, class_from=class_from, complete=complete)
+    if examples.multi_label:
+        raise UsageError(
+            "some segments have several species, and `heads finetune` learns one a segment. Use `heads train`."
+        )
     division = divide(examples, n_per_class, seed)
     settings = {"features": entries, "n_per_class": n_per_class, "seed": seed, "group_by": group_by}
     settings["the digest of the recipes"] = _digest([asdict(opened.grid), *(s.recipe for s in signatures.values())])
@@ -93,14 +96,18 @@ def finetune(
 
     pooled, ms_per_sample = descent.pooled(np.arange(len(examples)))
     model = network.model()
-    logits = model.logits(pooled)
-    held_out = Scored(examples[division.test], logits[division.test]) if len(division.test) else None
+    scored = Scored(examples, model.logits(pooled))
+    held_out, validated = scored[division.test] if len(division.test) else None, len(division.validation) > 0
+    calibration = fit_calibration(scored[division.validation]) if validated else uncalibrated(examples.classes)
     sample = np.union1d(division.train, division.validation)
     options = {"fusion": None, "classifier": "finetuned", "n_per_class": n_per_class, "seed": seed, "epochs": epochs}
     metrics: dict[str, Any] = {
         "labels": source,
         "features": entries,
         **options,
+        "complete": complete,
+        "multi_label": False,
+        "calibrated": validated,
         "parameters": sum(parameter.numel() for parameter in network.parameters()),
         "branch_weights": dict.fromkeys(entries, 1.0),
         "device": chosen.type,
@@ -110,24 +117,13 @@ def finetune(
         "history": [asdict(epoch) for epoch in descent.history],
         "trained_on": examples[sample].counts(),
         "of_which_validation": examples[division.validation].counts() if len(division.validation) else {},
-        "evaluation": division.method if held_out else None,
-        **(summarise(held_out) if held_out else {}),
+        **held_out_metrics(examples.classes, division.method, held_out, None, [(examples.group, calibration)]),
     }
-    metrics["not_evaluated"] = [c for c in examples.classes if c not in metrics.get("segment", {}).get("classes", {})]
-    if metrics["not_evaluated"]:
-        log.warning("Trained but not evaluated, with no test group: %s.", name_some(metrics["not_evaluated"], 20))
-
-    record = options | {"group_by": group_by} | _seen(opened, examples[division.allowed])
-    gains = Calibration(species_mask(examples.classes), _gains(examples, logits, division))
-    head = Head(examples.classes, opened.grid, signatures, model, gains, record, network.encoders.arrays())
-    head.save(folder)
-    write_json(folder / "metrics.json", metrics)
+    record = options | {"group_by": group_by} | seen(opened, examples[division.allowed])
+    head = Head(examples.classes, opened.grid, signatures, model, calibration, record, network.encoders.arrays())
     data = Dataset(examples, [values.astype(np.float16) for values in pooled])
     training = Training(head, metrics, data, sample, held_out)
-    if report:
-        from heads.report.head_report import write_head_report  # matplotlib is slow to import
-
-        write_head_report(folder, opened, training)
+    training.save(folder, opened, report=report)
     return training
 
 
@@ -141,20 +137,3 @@ def _identify(store: Store, examples: Examples) -> list[tuple[str, float, str]]:
 
 def _digest(content: Any) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:12]
-
-
-def _seen(store: Store, examples: Examples) -> dict[str, list[str]]:
-    """What `evaluate` has to leave out."""
-    return {
-        "recordings": sorted({store.recordings[index].content_hash for index in np.unique(examples.recording)}),
-        "groups": sorted({name for group in np.unique(examples.group) for name in examples.group_names[group]}),
-    }
-
-
-def _gains(examples: Examples, logits: np.ndarray, division: Division) -> dict[str, float]:
-    if not len(division.validation):
-        return {"segment": 1.0, "recording": 1.0}
-    scored = Scored(examples[division.validation], logits[division.validation])
-    groups = len(np.unique(scored.examples.group))
-    levels = {"segment": scored, "recording": scored.per_recording()}
-    return {level: fit_gain(rows.logits, rows.examples.label, groups)[0] for level, rows in levels.items()}

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from featstore import UsageError
-from featstore.arrays import sigmoid
+from featstore.arrays import Array, namespace, sigmoid
 from heads.models.background import NONE
-from heads.models.scores import probabilities
+from heads.models.scores import softmax
 
 PRECISIONS = np.arange(1, 101) / 100
 USUAL_THRESHOLD = 0.5
@@ -22,48 +22,47 @@ class Answers(NamedTuple):
     score: np.ndarray
 
 
+def _like(x: Array, values: np.ndarray) -> Array:
+    return namespace(x).asarray(values.astype(np.float32))
+
+
 @dataclass(frozen=True)
 class Calibration:
     species: np.ndarray  # (class,) false for background
     gains: dict[str, float]  # on the logits of a "segment" and of a "recording"
-    offsets: dict[str, np.ndarray] = field(default_factory=dict)  # likewise, (class,); only if multi-label
+    offsets: dict[str, np.ndarray] = field(default_factory=dict)  # likewise, (class,)
     thresholds: np.ndarray | None = None  # (`PRECISIONS`, class), for segments
+    multi_label: bool = False
+    doubts: dict[str, float] = field(default_factory=dict)  # the share of a softmax that is spread evenly
 
-    def presence(self, logits: np.ndarray) -> np.ndarray:
-        """(row, 1) the chance that a row is not mere noise, from the column after the classes' if there is one."""
-        extra = logits[:, len(self.species) :]
-        return sigmoid(extra) if extra.shape[1] else np.ones((len(logits), 1), np.float32)
+    def _odds(self, logits: Array, per: str) -> Array:
+        odds = logits[:, : len(self.species)] * self.gains[per]
+        return odds + _like(logits, self.offsets[per]) if per in self.offsets else odds
 
-    def scores(self, logits: np.ndarray, per: str) -> np.ndarray:
-        """(row, class). Those of a single-label head add up to 1, less the chance of mere noise."""
-        own = logits[:, : len(self.species)]
-        if self.offsets:
-            scores = sigmoid(own * self.gains[per] + self.offsets[per])
-        else:
-            scores = probabilities(own, self.gains[per])
-        presence = self.presence(logits)
-        scores *= presence
-        if not self.species.all():  # what is mere noise is background too
-            scores[:, ~self.species] += (1 - presence) / (1 if self.offsets else int((~self.species).sum()))
-        return scores
+    def scores(self, logits: Array, per: str) -> Array:
+        """(row, class), in NumPy or in torch. Those of a single-label head add up to 1, less the chance of noise."""
+        odds, doubt, classes = self._odds(logits, per), self.doubts.get(per, 0.0), len(self.species)
+        scores = sigmoid(odds) if self.multi_label else softmax(odds) * (1 - doubt) + doubt / classes
+        if logits.shape[1] == classes:
+            return scores
+        presence, background = sigmoid(logits[:, classes:]), ~self.species
+        if not background.any():
+            return scores * presence
+        return scores * presence + (1 - presence) * _like(logits, background / background.sum())  # noise is background
 
-    def best(self, logits: np.ndarray, per: str) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's best species, and its score."""
-        scores = np.where(self.species, self.scores(logits, per), -1)
-        # Scores may round to the same 0, where logits still differ.
-        order = scores if self.offsets else np.where(self.species, logits[:, : len(self.species)], -np.inf)
-        label = order.argmax(axis=1)
-        return label, scores[np.arange(len(label)), label]
+    def best(self, logits: np.ndarray, per: str) -> np.ndarray:
+        """Each row's best species. Scores may round to the same 0, where logits still differ."""
+        odds = self._odds(logits, per)
+        return np.where(self.species, odds, -np.inf).argmax(axis=1)
 
     def answers(
         self, logits: np.ndarray, per: str, *, min_score: float | None = None, precision: float | None = None
     ) -> Answers:
-        least = self.least_scores(per, min_score, precision)
-        label, score = self.best(logits, per)
-        rows, scores = np.arange(len(logits)), self.scores(logits, per) * self.species
-        nothing = scores.max(axis=1) if self.offsets else scores.sum(axis=1)
-        nothing = np.clip(1 - nothing, 0, 1)
-        if per == "recording" or not self.offsets:
+        least, scores = self.least_scores(per, min_score, precision), self.scores(logits, per) * self.species
+        nothing = np.clip(1 - (scores.max(axis=1) if self.multi_label else scores.sum(axis=1)), 0, 1)
+        if per == "recording" or not self.multi_label:
+            rows, label = np.arange(len(logits)), self.best(logits, per)
+            score = scores[rows, label]
             named = score >= least[label]
             if per == "segment" and min_score is None and precision is None:
                 named = nothing <= USUAL_THRESHOLD
@@ -79,7 +78,7 @@ class Calibration:
         if min_score is not None and not 0 <= min_score <= 1:
             raise UsageError(f"--min-score {min_score:g} is out of range. Give a fraction from 0 to 1, such as 0.5.")
         if precision is None:
-            usual = USUAL_THRESHOLD if self.offsets and per == "segment" else 0.0
+            usual = USUAL_THRESHOLD if self.multi_label and per == "segment" else 0.0
             return np.full(len(self.species), usual if min_score is None else min_score)
         if not 0 < precision <= 1:
             raise UsageError(f"--precision {precision:g} is out of range. Give a fraction up to 1, such as 0.9.")

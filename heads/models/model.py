@@ -1,13 +1,18 @@
 """Stored features in, logits out: each branch's preparation, then the network."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from featstore.arrays import Array, namespace
+from heads.models.fusions import join
+from heads.models.kernel import KernelNetwork
+from heads.models.maps import AttentiveNetwork, MapNetwork, MapShape, PrototypeNetwork
 from heads.models.network import Network, Parameters
 
 BLOCK_ROWS = 2048
+NETWORKS: dict[str, Any] = {cls.kind: cls for cls in (Network, KernelNetwork, PrototypeNetwork, AttentiveNetwork)}
 
 
 def prepare(preparation: Parameters, branch: int, features: Array) -> Array:
@@ -33,16 +38,38 @@ class Model:
     parameters: Parameters
     ridge_strength: float | None = None
 
+    @property
+    def maps(self) -> tuple[MapShape, ...]:
+        """Empty, unless the model takes feature maps in place of features."""
+        return self.network.maps if isinstance(self.network, MapNetwork) else ()
+
     def branches(self, features: list[np.ndarray]) -> list[np.ndarray]:
-        return [prepare(self.preparation, index, flat(values)) for index, values in enumerate(features)]
+        return self._prepared([flat(values) for values in features])
+
+    def _prepared(self, features: list[Array]) -> list[Array]:
+        if not self.maps:
+            return [prepare(self.preparation, index, values) for index, values in enumerate(features)]
+        steps = [prepare(self.preparation, i, shape.tokens(features[i])) for i, shape in enumerate(self.maps)]
+        return [values.reshape(-1, width) for values, width in zip(steps, self.network.widths, strict=True)]
 
     def forward(self, features: list[Array]) -> Array:
         """`logits` of flat float32 rows, all at once. It runs on torch tensors too, if the model's arrays are such."""
-        branches = [prepare(self.preparation, index, values) for index, values in enumerate(features)]
-        return self.network.logits(self.parameters, branches)
+        if self.maps:
+            features = [
+                shape.condense(values).reshape(-1, shape.width * shape.steps)
+                for shape, values in zip(self.maps, features, strict=True)
+            ]
+        logits = self.network.logits(self.parameters, self._prepared(features))
+        if "branch0.presence" not in self.preparation:
+            return logits
+        presence = self.preparation["branch0.presence_offset"]
+        for index, values in enumerate(features):
+            pooled = self.maps[index].pool(self.maps[index].condense(values)) if self.maps else values
+            presence = presence + pooled @ self.preparation[f"branch{index}.presence"]
+        return join([logits, presence])
 
     def logits(self, features: list[np.ndarray]) -> np.ndarray:
-        """One array of rows for each branch -> (row, class)."""
+        """One array of rows for each branch -> (row, class), and after `train` one more column: call against noise."""
         blocks = (
             self.forward([flat(values[first : first + BLOCK_ROWS]) for values in features])
             for first in range(0, len(features[0]), BLOCK_ROWS)

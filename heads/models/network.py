@@ -6,7 +6,7 @@ In training, every array has a first axis over heads, which is how many are fitt
 import math
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 import numpy as np
 
@@ -30,6 +30,7 @@ class Training(Protocol):
 
 @dataclass(frozen=True)
 class Network:
+    kind: ClassVar[str] = "layers"
     widths: tuple[int, ...]  # of the branches
     classes: int
     fusion: str = "fixed"
@@ -58,24 +59,24 @@ class Network:
     def fuse(self, parameters: Parameters, branches: list[Array], training: Training | None = None) -> Array:
         if (mask := FUSIONS[self.fusion].mask) is None:
             return join(branches)
-        gates = [_linear(join(branches[:i] + branches[i + 1 :]), parameters, f"gate{i}") for i in range(len(branches))]
+        gates = [linear(join(branches[:i] + branches[i + 1 :]), parameters, f"gate{i}") for i in range(len(branches))]
         uniform = training.uniform if training else None
         return join([branch * mask(gate, uniform) for branch, gate in zip(branches, gates, strict=True)])
 
     def logits(self, parameters: Parameters, branches: list[Array], training: Training | None = None) -> Array:
         x = self.fuse(parameters, branches, training)
         for index in range(len(self.hidden)):
-            x = _linear(x, parameters, f"layer{index}")
+            x = linear(x, parameters, f"layer{index}")
             if self.batch_norm and training:
                 x = training.batch_norm(x, parameters)
             elif self.batch_norm:
                 gain = parameters["norm.weight"] / (parameters["norm.variance"] + NORM_EPSILON) ** 0.5
                 x = (x - parameters["norm.mean"]) * gain + parameters["norm.bias"]
             x = training.drop_out(relu(x)) if training else relu(x)
-        return _linear(x, parameters, f"layer{len(self.hidden)}")
+        return linear(x, parameters, f"layer{len(self.hidden)}")
 
 
-def _linear(x: Array, parameters: Parameters, name: str) -> Array:
+def linear(x: Array, parameters: Parameters, name: str) -> Array:
     return x @ parameters[f"{name}.weight"] + parameters[f"{name}.bias"]
 
 

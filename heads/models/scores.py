@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from featstore.arrays import Array
+
 GAINS = np.geomspace(0.02, 200, 81)
 MOST_CALIBRATION_CELLS = 500_000
 
@@ -11,11 +13,17 @@ def log_softmax(logits: np.ndarray) -> np.ndarray:
     return shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
 
 
+def softmax(logits: Array) -> Array:
+    return np.exp(log_softmax(logits)) if isinstance(logits, np.ndarray) else logits.softmax(dim=-1)
+
+
 def probabilities(logits: np.ndarray, gain: float) -> np.ndarray:
-    return np.exp(log_softmax(logits * gain))
+    return softmax(logits * gain)
 
 
-def fit_gain(logits: np.ndarray, label: np.ndarray, groups: int) -> tuple[float, float]:
+def fit_gain(
+    logits: np.ndarray, label: np.ndarray, groups: int, offsets: np.ndarray | float = 0.0
+) -> tuple[float, float]:
     """The factor on held-out logits that gives the least cross-entropy, and that cross-entropy.
 
     By the rule of succession, a few groups that are all right do not prove certainty, so targets are softened.
@@ -24,7 +32,7 @@ def fit_gain(logits: np.ndarray, label: np.ndarray, groups: int) -> tuple[float,
     logits, label, doubt = logits[::step], label[::step], 1 / (groups + 2)
 
     def loss(index: int) -> float:
-        log_p = log_softmax(logits * float(GAINS[index]))
+        log_p = log_softmax(logits * float(GAINS[index]) + offsets)
         return float(-(1 - doubt) * log_p[np.arange(len(label)), label].mean() - doubt * log_p.mean())
 
     low, high = 0, len(GAINS) - 1

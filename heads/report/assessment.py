@@ -7,6 +7,8 @@ import numpy as np
 from featstore import Store
 from heads.data.examples import Examples
 from heads.metrics import Scored
+from heads.models.background import species_mask
+from heads.models.calibration import Calibration
 from heads.report.confusion import Confusion, describe_confusion
 from heads.report.intervals import Interval, figure_intervals
 from heads.report.mistakes import Mistake, describe_mistakes
@@ -43,14 +45,18 @@ def size_of(examples: Examples) -> Size:
     return Size(classes, len(examples), recordings, groups)
 
 
-def assess(plots: PlotFolder, store: Store, scored: Scored, gain: float) -> Assessment:
+def assess(plots: PlotFolder, store: Store, scored: Scored, calibration: Calibration | float) -> Assessment:
+    """A bare number is a gain on the logits."""
+    if not isinstance(calibration, Calibration):
+        species = species_mask(scored.examples.classes)
+        calibration = Calibration(species, {"segment": calibration})
     return Assessment(
         size_of(scored.examples),
         scored.examples.counts(),
         {"recording": _level(scored.per_recording()), "segment": _level(scored)},
         describe_confusion(plots, scored),
         int(np.count_nonzero(scored.rank)),
-        describe_mistakes(store, scored, gain),
+        describe_mistakes(store, scored, calibration),
     )
 
 

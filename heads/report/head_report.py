@@ -1,7 +1,6 @@
 """The report of `heads train` and `heads finetune`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,19 +9,17 @@ from heads.report.assessment import assess, size_of
 from heads.report.embedding import describe_embedding
 from heads.report.page import write_page
 from heads.report.plots import plotting
-
-if TYPE_CHECKING:
-    from heads.training.train import Training
+from heads.training.result import Training
 
 
-def write_head_report(folder: Path, store: Store, training: "Training") -> None:
+def write_head_report(folder: Path, store: Store, training: Training) -> None:
     """Write `folder`/report.html, which needs no other file, and its plots as SVG and PDF in `folder`/plots."""
     head, examples, held_out = training.head, training.data.examples, training.held_out
     trained, among = examples[training.trained_on], np.arange(len(examples))
     if held_out and not np.isin(held_out.examples.group, trained.group).any():
         among = np.flatnonzero(np.isin(examples.row, held_out.examples.row))  # unseen points make the fairer map
     with plotting(folder) as plots:
-        assessment = assess(plots, store, held_out, head.gains["segment"]) if held_out else None
+        assessment = assess(plots, store, held_out, head.calibration) if held_out else None
         embedding = describe_embedding(plots, head.model, head.entries, training.data, among)
     write_page(
         folder,

@@ -8,7 +8,7 @@ import numpy as np
 
 from featstore import AudioError, Store
 from heads.metrics import Scored
-from heads.models.scores import probabilities
+from heads.models.calibration import Calibration
 from heads.report.clips import Clip, load_clip
 
 MOST_MISTAKES = 12
@@ -43,8 +43,7 @@ def worst_mistakes(scored: Scored) -> list[int]:
     return list(by_recording.values())
 
 
-def describe_mistakes(store: Store, scored: Scored, gain: float) -> list[Mistake]:
-    """`gain` calibrates the logits."""
+def describe_mistakes(store: Store, scored: Scored, calibration: Calibration) -> list[Mistake]:
     examples, mistakes = scored.examples, []
     for index in worst_mistakes(scored):
         recording, row = store.recordings[examples.recording[index]], examples.row[index]
@@ -54,7 +53,7 @@ def describe_mistakes(store: Store, scored: Scored, gain: float) -> list[Mistake
         except AudioError as error:
             clip, note = None, str(error)
         true, predicted = int(examples.label[index]), int(scored.predicted[index])
-        names, scores = examples.classes, probabilities(scored.logits[index], gain)
+        names, scores = examples.classes, calibration.scores(scored.logits[[index]], "segment")[0]
         verdict = names[true], names[predicted], float(scores[true]), float(scores[predicted])
         mistakes.append(Mistake(recording.path, start_s, end_s, *verdict, clip, note))
     return mistakes

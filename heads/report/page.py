@@ -10,7 +10,7 @@ from featstore import name_some, replacing
 from heads.report.intervals import DRAWS
 from heads.report.labels import printable
 from heads.report.plots import FORMATS, PLOTS_FOLDER
-from heads.text import FIGURE_TITLES
+from heads.text import FIGURE_TITLES, SEGMENT_TITLES
 
 REPORT_FILE = "report.html"
 
@@ -34,5 +34,6 @@ def write_page(folder: Path, template: str, **values: Any) -> None:
     )
     environment.filters |= {"percent": percent, "counted": counted, "thousands": "{:,}".format, "some": name_some}
     environment.globals |= {"DRAWS": DRAWS, "TITLES": FIGURE_TITLES, "FORMATS": FORMATS, "PLOTS": PLOTS_FOLDER}
+    environment.globals["SEGMENT_TITLES"] = SEGMENT_TITLES
     with replacing(folder / REPORT_FILE) as scratch:
         scratch.write_text(environment.get_template(template).render(values), encoding="utf-8")

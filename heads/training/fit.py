@@ -10,7 +10,8 @@ from heads.models.fusions import join
 from heads.models.model import Model, flat, prepare
 from heads.models.network import Network, Parameters
 from heads.training.design import Design
-from heads.training.ridge import fit_ridge, tune
+from heads.training.maps import fit_step_preparation, map_network
+from heads.training.ridge import Tuning, fit_kernel_ridge, fit_ridge, tune
 from heads.training.scaling import blocks, fit_projection, fit_scaling
 
 FITTING_VERSION = 1  # raise it when a fit would come out differently: sweeps then drop their kept results
@@ -34,24 +35,32 @@ def fit(
     device: str = "cpu",
 ) -> Iterator[list[Model]]:
     """For each design in turn, a model for each sample. Designs share what is fitted before the network."""
-    strengths: list[float] = []
+    tunings: list[Tuning] = []
     scalings: list[Parameters] = []
     projected: list[Parameters] = []
     for design in designs:
         if design.literal:
             yield _fit_networks(data, samples, design, [literal_preparation or {}] * len(samples), device)
             continue
+        if data.maps:
+            preparations = [fit_step_preparation(data[rows], seed) for rows, seed in samples]
+            yield _fit_networks(data, samples, design, preparations, device)
+            continue
         for sample in samples[len(scalings) :]:
             part = data[sample.rows]
-            tuning = tune(part, sample.seed)
-            strengths.append(tuning.strength)
-            scalings.append(fit_scaling(part.features, part.examples.label, np.sqrt(tuning.shares)))
-        fitted = list(zip(samples, scalings, strengths, strict=True))
-        if design.classifier == "ridge":
-            yield [fit_ridge(data[sample.rows], scaling, strength) for sample, scaling, strength in fitted]
-        else:
-            projected = projected or [_project(data[sample.rows], *rest) for sample, *rest in fitted]  # type: ignore[arg-type]
+            tunings.append(tune(part, sample.seed, try_kernel=any(d.classifier == "auto" for d in designs)))
+            scalings.append(fit_scaling(part.features, part.examples.label, np.sqrt(tunings[-1].shares)))
+        fitted = list(zip(samples, scalings, tunings, strict=True))
+        if design.classifier == "mlp":
+            projected = projected or [_project(data[s.rows], scaling, t.strength) for s, scaling, t in fitted]
             yield _fit_networks(data, samples, design, projected, device)
+            continue
+        yield [
+            (fit_kernel_ridge if t.kernel and design.classifier == "auto" else fit_ridge)(
+                data[s.rows], scaling, t.strength
+            )
+            for s, scaling, t in fitted
+        ]
 
 
 def _project(data: Dataset, scaling: Parameters, strength: float) -> Parameters:
@@ -66,14 +75,15 @@ def _fit_networks(
 ) -> list[Model]:
     from heads.training import descent  # torch is slow to import, and ridge does without
 
-    def branches(preparation: Parameters, rows: np.ndarray) -> list[np.ndarray]:
-        return [prepare(preparation, index, flat(values[rows])) for index, values in enumerate(data.features)]
-
+    if data.maps:
+        network = map_network(data, design.classifier)
+    else:
+        first = [prepare(preparations[0], index, flat(values[:1])) for index, values in enumerate(data.features)]
+        network = Network(tuple(x.shape[1] for x in first), len(data.examples.classes), design.fusion, design.hidden)
     tasks = []
     for (rows, seed), preparation in zip(samples, preparations, strict=True):
-        inputs = np.concatenate([join(branches(preparation, rows[block])) for block in blocks(len(rows))])
-        tasks.append(descent.Task(inputs, data.examples.label[rows], seed))
-    widths = tuple(branch.shape[1] for branch in branches(preparations[0], samples[0].rows[:1]))
-    network = Network(widths, len(data.examples.classes), design.fusion, design.hidden)
+        unfitted, examples = Model(preparation, network, {}), data.examples[rows]
+        inputs = np.concatenate([join(unfitted.branches(data[rows[block]].features)) for block in blocks(len(rows))])
+        tasks.append(descent.Task(inputs, examples.label, seed))
     trained = descent.descend(network, tasks, descent.PLAIN if design.literal else descent.REGULARISED, device)
     return [Model(preparation, network, values) for preparation, values in zip(preparations, trained, strict=True)]

@@ -7,8 +7,10 @@ import numpy as np
 import scipy.linalg
 
 from heads.data.dataset import Dataset
+from heads.data.examples import Examples
 from heads.data.splits import cross_validation, draw
 from heads.models.fusions import join
+from heads.models.kernel import KernelNetwork, likeness
 from heads.models.model import Model, flat, prepare
 from heads.models.network import Network, Parameters
 from heads.models.scores import fit_gain
@@ -19,22 +21,25 @@ MOST_VALIDATION_ROWS = 2000
 STRENGTHS = (0.125, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0)  # for rows of unit length
 USUAL_STRENGTH = 0.5
 ADDED_SHARES = (0.1, 0.25, 0.5)
+MOST_KERNEL_VALUES = 4_500_000  # the head keeps its training rows
+KERNEL_MARGIN = 0.98  # it is the larger head, so a tie is not enough
 
 
 class Tuning(NamedTuple):
     strength: float
     shares: tuple[float, ...]  # of each branch in a row's squared length
+    kernel: bool = False
 
 
-def _solve(matrix: np.ndarray, diagonal: np.ndarray | float, right: np.ndarray) -> np.ndarray:
+def solve(matrix: np.ndarray, diagonal: np.ndarray | float, right: np.ndarray) -> np.ndarray:
     """Overwrites `matrix`, which is symmetric."""
     matrix[np.diag_indices_from(matrix)] += diagonal
     factor = scipy.linalg.cho_factor(matrix.T, overwrite_a=True, check_finite=False)
     return scipy.linalg.cho_solve(factor, right, check_finite=False)
 
 
-def _targets(label: np.ndarray, classes: int) -> np.ndarray:
-    return (label[:, None] == np.arange(classes)) - np.float32(1 / classes)
+def _targets(examples: Examples) -> np.ndarray:
+    return examples.truth() - np.float32(1 / len(examples.classes))
 
 
 def _prepared(scaling: Parameters, features: list[np.ndarray], rows: slice | np.ndarray) -> list[np.ndarray]:
@@ -47,22 +52,32 @@ def fit_ridge(data: Dataset, scaling: Parameters, strength: float) -> Model:
     widths, weights = tuple(values.shape[1] for values in data.features), balancing_weights(label)
     if len(data) <= sum(widths):
         x = join(_prepared(scaling, data.features, slice(None)))
-        solution = x.T @ _solve(x @ x.T, strength / weights, _targets(label, classes))
+        solution = x.T @ solve(x @ x.T, strength / weights, _targets(data.examples))
     else:
         gram, right = np.zeros((sum(widths), sum(widths))), np.zeros((sum(widths), classes))
         for rows in blocks(len(data)):
             root = np.sqrt(weights[rows])[:, None]
             x = join(_prepared(scaling, data.features, rows)) * root
             gram += x.T @ x
-            right += x.T @ (_targets(label[rows], classes) * root)
-        solution = _solve(gram, strength, right).astype(np.float32)
+            right += x.T @ (_targets(data.examples[rows]) * root)
+        solution = solve(gram, strength, right).astype(np.float32)
     parameters = {"layer0.weight": solution, "layer0.bias": np.zeros((1, classes), np.float32)}
     return Model(scaling, Network(widths, classes, hidden=()), parameters, strength)
 
 
-def tune(data: Dataset, seed: int) -> Tuning:
+def fit_kernel_ridge(data: Dataset, scaling: Parameters, strength: float) -> Model:
+    x, classes = join(_prepared(scaling, data.features, slice(None))), len(data.examples.classes)
+    solution = solve(likeness(x @ x.T), strength / balancing_weights(data.examples.label), _targets(data.examples))
+    parameters = {"rows": x.T, "layer0.weight": solution, "layer0.bias": np.zeros((1, classes), np.float32)}
+    widths = tuple(values.shape[1] for values in data.features)
+    return Model(scaling, KernelNetwork(widths, classes, hidden=()), parameters, strength)
+
+
+def tune(data: Dataset, seed: int, *, try_kernel: bool = False) -> Tuning:
     """Cross-validate within `data`, by group: start from the best branch, and add others only as far as they help."""
     branches, classes = len(data.features), len(data.examples.classes)
+    width = sum(values.shape[1] for values in data.features)
+    try_kernel &= len(data) <= min(MOST_VALIDATION_ROWS, MOST_KERNEL_VALUES // (width + classes))
     if len(data) > MOST_VALIDATION_ROWS:
         data = data[draw(data.examples, np.arange(len(data)), max(3, MOST_VALIDATION_ROWS // classes), seed)]
     label, group = data.examples.label, data.examples.group
@@ -81,10 +96,9 @@ def tune(data: Dataset, seed: int) -> Tuning:
         logits = []
         for (train, _), parts in zip(splits, kernels, strict=True):
             kernel = np.add.reduce([share * part for share, part in zip(tuning.shares, parts, strict=True) if share])
+            kernel = likeness(kernel) if tuning.kernel else kernel
             diagonal = tuning.strength / balancing_weights(label[train])
-            logits.append(
-                kernel[len(train) :] @ _solve(kernel[: len(train)], diagonal, _targets(label[train], classes))
-            )
+            logits.append(kernel[len(train) :] @ solve(kernel[: len(train)], diagonal, _targets(data.examples[train])))
         return fit_gain(np.concatenate(logits), label[tested], len(np.unique(group[tested])))[1]
 
     alone = [Tuning(USUAL_STRENGTH, tuple(row)) for row in np.eye(branches).tolist()]
@@ -97,4 +111,6 @@ def tune(data: Dataset, seed: int) -> Tuning:
         index = STRENGTHS.index(best.strength) + step
         while 0 <= index < len(STRENGTHS) and loss(nearby := best._replace(strength=STRENGTHS[index])) < loss(best):
             best, index = nearby, index + step
+    if try_kernel and loss(curved := best._replace(kernel=True)) < KERNEL_MARGIN * loss(best):
+        return curved
     return best

@@ -2,37 +2,34 @@
 
 import logging
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
-from featstore import DEFAULT_STORE, Store, StrPath, UsageError, name_some
+from featstore import DEFAULT_STORE, Store, StrPath, UsageError
 from heads.data.dataset import Dataset, choose_entries, load_dataset
 from heads.data.loading import load_examples
-from heads.data.splits import cross_validation, draw, given_split
+from heads.data.maps import READ_ROWS, check_maps, load_maps
+from heads.data.splits import Split
 from heads.head import DEFAULT_HEAD, SETTINGS_FILE, Head
-from heads.metrics import Scored, summarise
-from heads.models.background import species_mask
-from heads.models.calibration import Calibration
+from heads.metrics import Scored
+from heads.models.model import BLOCK_ROWS, Model
 from heads.models.network import count_parameters
-from heads.models.scores import fit_gain
-from heads.outputs import check_output_folder, write_json
-from heads.training.design import choose_design
+from heads.outputs import check_output_folder
+from heads.score_metrics import every_segment
+from heads.training.calibrate import cross_fit, fit_calibration, uncalibrated
+from heads.training.design import MAP_CLASSIFIERS, Design, choose_head_design
 from heads.training.fit import Sample, fit
+from heads.training.plan import Plan, make_plan
+from heads.training.presence import with_presence
+from heads.training.result import Training, held_out_metrics, seen
+from heads.training.scaling import blocks
 
 log = logging.getLogger("heads")
-FOLDS = 5
-
-
-@dataclass(frozen=True)
-class Training:
-    head: Head
-    metrics: dict[str, Any]  # as in metrics.json
-    data: Dataset
-    trained_on: np.ndarray  # the indices into `data` that the saved head was fitted to
-    held_out: Scored | None  # None if no class has two groups
+MOST_UNTHREADED_ROWS = 3000
+Tests = list[tuple[Model, Split]]  # each model with the split that it was fitted for
 
 
 def train(
@@ -45,6 +42,7 @@ def train(
     n_per_class: int | None = None,
     class_from: str | None = None,
     group_by: str | None = None,
+    complete: bool = False,
     seed: int = 0,
     out: StrPath | None = DEFAULT_HEAD,
     report: bool = True,
@@ -55,84 +53,111 @@ def train(
     then fitted to all the labels allowed.
 
     Args:
-        labels: A CSV or a folder of class folders. By default the class folders of the store's recordings.
+        labels: A label file or a folder. By default the annotations beside the audio, else its class folders.
         features: The store's entries to use. By default the main entry of each backbone.
         fusion: "fixed", "shared" or "sampling".
-        classifier: "mlp" or "ridge"; "auto" is the MLP if a fusion is named, else ridge.
+        classifier: "mlp", "ridge", or on a store with maps "prototype" or "attentive". "auto" is the MLP if a fusion is
+            named; else inner validation chooses between ridge and kernel ridge.
         n_per_class: Train on at most this many segments of each class.
         class_from: "folder", "filename" or a column, where annotations and folders disagree on the class.
         group_by: "folder", "folder:N" or a regular expression on file names. Equal matches stay on one side of a split.
+        complete: Every call is boxed, so the time outside the boxes is background.
         out: The folder to write, or None to write nothing.
         report: Also write report.html and its plots there.
 
     >>> train("features.zarr", "labels.csv").metrics["recording"]["accuracy"]
     0.78
     """
-    design = choose_design(fusion, classifier)
+    design = choose_head_design(fusion, classifier)
     if seed < 0 or (n_per_class is not None and n_per_class < 1):
         raise UsageError(f"--seed {seed} or --n-per-class {n_per_class} is too low. Their least values are 0 and 1.")
     if out is not None:
         check_output_folder(Path(out), SETTINGS_FILE)
     opened = Store(store)
     entries = choose_entries(opened, features, fusion)
-    examples, source = load_examples(opened, labels, entries, group_by, class_from=class_from)
+    if on_maps := design.classifier in MAP_CLASSIFIERS:
+        check_maps(opened, entries)
+    examples, source = load_examples(opened, labels, entries, group_by, class_from=class_from, complete=complete)
     log.info("Features: %s.", " + ".join(entries))
 
-    if given := given_split(examples):
-        splits, allowed, method = [given] if len(given.test) else [], given.train, "the labels' test split"
-    else:
-        splits, allowed = list(cross_validation(examples.label, examples.group, FOLDS, seed)), np.arange(len(examples))
-        method = f"{len(splits)}-fold cross-validation over {len(np.unique(examples.group))} groups"
-    if untrained := [name for name, count in examples[allowed].counts().items() if not count["segments"]]:
-        raise UsageError(f"{name_some(untrained)} is only in the test split. Give it training labels, or drop it.")
-    samples = [Sample(draw(examples, rows, n_per_class, seed), seed) for rows in [allowed, *(s.train for s in splits)]]
-    used = examples[samples[0].rows].counts()
-    if short := [f"{name} ({n['segments']})" for name, n in used.items() if n["segments"] < (n_per_class or 0)]:
-        log.warning("Fewer than %d segments, so all are used: %s.", n_per_class, name_some(short, 20))
+    plan = make_plan(examples, n_per_class, seed)
+    pooled = load_dataset(opened, entries, plan.examples)
+    data = load_maps(opened, entries, plan.examples) if on_maps else pooled
+    # Small matrices gain nothing from threads, whose waiting costs more CPU than the work.
+    with threadpool_limits(1 if len(data) <= MOST_UNTHREADED_ROWS else None, "blas"):
+        (model, _), *folds = tests = _fit_all(opened, entries, pooled, data, plan, design, seed)
+        out_of_fold = _test(data, folds)
+        if out_of_fold:
+            calibration = fit_calibration(out_of_fold)
+        elif examples.multi_label:  # bare logits have no zero point, so the training rows must stand in
+            calibration = fit_calibration(Scored(plan.examples, model.logits(data.features))[plan.final.train])
+            calibration = replace(calibration, thresholds=None)
+        else:
+            calibration = uncalibrated(examples.classes)
+        if plan.given:
+            tests, held_out, calibrations = tests[:1], _test(data, tests[:1]), [(plan.examples.group, calibration)]
+        else:
+            tests, held_out, calibrations = folds, out_of_fold, cross_fit(out_of_fold, seed) if out_of_fold else []
+        whole = _test_every_segment(opened, entries, data, held_out, tests) if held_out else None
 
-    data = load_dataset(opened, entries, examples)
-    model, *fold_models = next(fit(data, samples, [design]))
-    held_out, gains = None, {"segment": 1.0, "recording": 1.0}
-    if splits:
-        tested = np.concatenate([split.test for split in splits])
-        logits = np.concatenate([m.logits(data[s.test].features) for m, s in zip(fold_models, splits, strict=True)])
-        held_out = Scored(examples[np.sort(tested)], logits[np.argsort(tested)])
-        groups = len(np.unique(held_out.examples.group))
-        for level, scored in (("segment", held_out), ("recording", held_out.per_recording())):
-            gains[level] = fit_gain(scored.logits, scored.examples.label, groups)[0]
-
-    options = {"fusion": fusion, "classifier": design.classifier, "n_per_class": n_per_class, "seed": seed}
+    chosen = {"layers": "ridge", "kernel": "kernel ridge"}[model.network.kind] if design.classifier == "auto" else None
+    options = {"fusion": fusion, "classifier": chosen or design.classifier, "n_per_class": n_per_class, "seed": seed}
+    options |= {"complete": complete}
     metrics = {
         "labels": source,
         "features": entries,
         **options,
+        "multi_label": examples.multi_label,
+        "calibrated": out_of_fold is not None,
         "parameters": count_parameters(model.parameters),
+        "ridge_strength": model.ridge_strength,
         "branch_weights": {e: float(model.preparation[f"branch{i}.weight"][0]) for i, e in enumerate(entries)},
-        "trained_on": used,
-        "evaluation": method if held_out else None,
-        **(summarise(held_out) if held_out else {}),
+        "trained_on": plan.examples[plan.final.train].counts(),
+        **held_out_metrics(examples.classes, plan.method, held_out, whole, calibrations),
     }
-    metrics["not_evaluated"] = [name for name in used if name not in metrics.get("segment", {}).get("classes", {})]
-    if metrics["not_evaluated"]:
-        log.warning("Trained but not evaluated, with no second group: %s.", name_some(metrics["not_evaluated"], 20))
-
-    seen = {opened.recordings[index].content_hash for index in np.unique(examples.recording[allowed])}
-    groups_seen = {name for group in np.unique(examples.group[allowed]) for name in examples.group_names[group]}
-    record = options | {"group_by": group_by, "recordings": sorted(seen), "groups": sorted(groups_seen)}
-    head = Head(
-        examples.classes,
-        opened.grid,
-        {e: opened.signature(e) for e in entries},
-        model,
-        Calibration(species_mask(examples.classes), gains),
-        record,
-    )
-    training = Training(head, metrics, data, samples[0].rows, held_out)
+    record = options | {"group_by": group_by} | seen(opened, plan.allowed)
+    head = Head(examples.classes, opened.grid, {e: opened.signature(e) for e in entries}, model, calibration, record)
+    training = Training(head, metrics, data, plan.final.train, held_out)
     if out is not None:
-        head.save(Path(out))
-        write_json(Path(out, "metrics.json"), metrics)
-        if report:
-            from heads.report.head_report import write_head_report  # matplotlib is slow to import
-
-            write_head_report(Path(out), opened, training)
+        training.save(Path(out), opened, report=report)
     return training
+
+
+def _fit_all(
+    store: Store, entries: list[str], pooled: Dataset, data: Dataset, plan: Plan, design: Design, seed: int
+) -> Tests:
+    """The head to save, then one for each fold."""
+    splits = [plan.final, *plan.folds]
+    models = next(fit(data, [Sample(split.train, seed) for split in splits], [design]))
+    tests = list(zip(models, splits, strict=True))
+    if not all(store.has_array(f"{entry}/background") for entry in entries):
+        log.warning("'%s' has no features of noise, so noise may be named as a bird. Extract a new store.", store.name)
+        return tests
+    noise = [store.background(entry) for entry in entries]
+    return [(with_presence(model, pooled, split.train, noise, seed), split) for model, split in tests]
+
+
+def _test(data: Dataset, tests: Tests) -> Scored | None:
+    parts = [(model, split.test[block]) for model, split in tests for block in blocks(len(split.test))]
+    if not parts:
+        return None
+    tested = np.concatenate([rows for _, rows in parts])
+    logits = np.concatenate([model.logits(data[rows].features) for model, rows in parts])
+    return Scored(data.examples[np.sort(tested)], logits[np.argsort(tested)])
+
+
+def _test_every_segment(
+    store: Store, entries: list[str], data: Dataset, held_out: Scored, tests: Tests
+) -> Scored | None:
+    """The quiet segments of the tested recordings too, each by the model that was tested on its group."""
+    if (whole := every_segment(store, held_out.examples)) is None:
+        return None
+    logits = np.empty((len(whole), held_out.logits.shape[1]), np.float32)
+    tested = [np.isin(whole.group, data.examples.group[split.test]) for _, split in tests]
+    order, (array, step) = np.argsort(whole.row), ("map", READ_ROWS) if data.maps else ("features", BLOCK_ROWS)
+    for block in np.split(order, range(step, len(order), step)):
+        features = [store.features(entry, whole.row[block], array=array) for entry in entries]
+        for (model, _), own in zip(tests, tested, strict=True):
+            if own[block].any():
+                logits[block[own[block]]] = model.logits([values[own[block]] for values in features])
+    return Scored(whole, logits)

@@ -1,0 +1,49 @@
+"""Which examples each of `train`'s fits learns from, and which it is tested on."""
+
+import logging
+from dataclasses import dataclass
+
+import numpy as np
+
+from featstore import UsageError, name_some
+from heads.data.examples import Examples
+from heads.data.splits import Split, cross_validation, draw, given_split, thin
+
+log = logging.getLogger("heads")
+FOLDS = 5
+
+
+@dataclass(frozen=True)
+class Plan:
+    examples: Examples  # only those that some fit or test needs; the splits index these
+    allowed: Examples  # all that the saved head's sample was drawn from
+    final: Split  # the saved head's sample, and the labels' own test split if they have one
+    folds: list[Split]  # within `allowed`; they calibrate, and with no split in the labels they give the figures
+    given: bool
+    method: str
+
+
+def make_plan(examples: Examples, n_per_class: int | None, seed: int) -> Plan:
+    given = given_split(examples)
+    allowed, test = given or Split(np.arange(len(examples)), np.empty(0, int))
+    if untrained := [name for name, count in examples[allowed].counts().items() if not count["segments"]]:
+        raise UsageError(f"{name_some(untrained)} is only in the test split. Give it training labels, or drop it.")
+    inner = cross_validation(examples.label[allowed], examples.group[allowed], FOLDS, seed)
+    splits = [Split(allowed, test), *(Split(allowed[fold.train], allowed[fold.test]) for fold in inner)]
+    groups = len(np.unique(examples.group))
+    method = "the labels' test split" if given else f"{len(splits) - 1}-fold cross-validation over {groups} groups"
+
+    if n_per_class is not None:  # a small sample of a huge store should not have to read all of it
+        pools = [test, np.sort(np.concatenate([test[:0], *(split.test for split in splits[1:])]))]
+        thinned = [thin(examples, pool, seed) for pool in pools]
+        if (few := len(thinned[not given])) < (many := len(pools[not given])):
+            method += f", on a random {few:,} of {many:,} held-out segments"
+        kept = np.concatenate(thinned)
+        splits = [Split(draw(examples, s.train, n_per_class, seed), s.test[np.isin(s.test, kept)]) for s in splits]
+        used = examples[splits[0].train].counts()
+        if short := [f"{name} ({n['segments']})" for name, n in used.items() if n["segments"] < n_per_class]:
+            log.warning("Fewer than %d segments, so all are used: %s.", n_per_class, name_some(short, 20))
+
+    needed = np.unique(np.concatenate([rows for split in splits for rows in split]))
+    final, *folds = (Split(*(np.searchsorted(needed, rows) for rows in split)) for split in splits)
+    return Plan(examples[needed], examples[allowed], final, [f for f in folds if len(f.test)], bool(given), method)

@@ -1,0 +1,54 @@
+"""What `train` and `finetune` both give, record and write."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from featstore import Store, name_some
+from heads.data.dataset import Dataset
+from heads.data.examples import Examples
+from heads.head import Head
+from heads.metrics import Scored, summarise
+from heads.outputs import write_json
+from heads.score_metrics import Calibrations, score_figures
+
+log = logging.getLogger("heads")
+
+
+@dataclass(frozen=True)
+class Training:
+    head: Head
+    metrics: dict[str, Any]  # as in metrics.json
+    data: Dataset
+    trained_on: np.ndarray  # the indices into `data` that the saved head was fitted to
+    held_out: Scored | None  # None if no class has two groups
+
+    def save(self, folder: Path, store: Store, *, report: bool) -> None:
+        self.head.save(folder)
+        write_json(folder / "metrics.json", self.metrics)
+        if report:
+            from heads.report.head_report import write_head_report  # matplotlib is slow to import
+
+            write_head_report(folder, store, self)
+
+
+def seen(store: Store, examples: Examples) -> dict[str, list[str]]:
+    """What `evaluate` has to leave out."""
+    return {
+        "recordings": sorted({store.recordings[index].content_hash for index in np.unique(examples.recording)}),
+        "groups": sorted({name for group in np.unique(examples.group) for name in examples.group_names[group]}),
+    }
+
+
+def held_out_metrics(
+    classes: list[str], method: str, held_out: Scored | None, whole: Scored | None, calibrations: Calibrations
+) -> dict[str, Any]:
+    metrics: dict[str, Any] = {"evaluation": method if held_out else None}
+    if held_out:
+        metrics |= summarise(held_out) | {"scores": score_figures(held_out, whole, calibrations)}
+    if untested := [name for name in classes if name not in metrics.get("segment", {}).get("classes", {})]:
+        log.warning("Trained but not evaluated, with no group to test on: %s.", name_some(untested, 20))
+    return metrics | {"not_evaluated": untested}
