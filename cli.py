@@ -271,6 +271,7 @@ def train(**settings: Any) -> None:
 @heads.command()
 @store_option
 @label_options
+@complete_option
 @click.option("--preset", type=click.Choice(["sslnet", "dualstack"], False), help="Run a paper's grid.")
 @click.option("--features", multiple=True, metavar="NAME[,NAME]", help="One set of entries. Repeat it for more sets.")
 @click.option("--fusion", "fusions", multiple=True, metavar="A,B", help="Any of fixed, shared, sampling.")

@@ -12,7 +12,7 @@ from tqdm import tqdm
 from featstore import DEFAULT_STORE, Store, StrPath, UsageError, encoding_ms, name_some
 from heads.data.examples import Examples
 from heads.data.loading import load_examples
-from heads.data.splits import Split, cross_validation, draw, given_split
+from heads.data.splits import Split, draw, fixed_split
 from heads.metrics import Scored
 from heads.outputs import check_output_folder, write_json
 from heads.sweeps.grid import Configuration, cross, listed
@@ -25,7 +25,6 @@ from heads.training.fit import Sample
 log = logging.getLogger("heads")
 SETTINGS_FILE = "sweep.json"
 USUAL_SIZES = (5, 10, 20, 50)
-TEST_FOLDS = 3
 MOST_RUNS = 20_000
 
 
@@ -42,6 +41,7 @@ def sweep(
     split: str = "group",
     class_from: str | None = None,
     group_by: str | None = None,
+    complete: bool = False,
     device: str = "auto",
     out: StrPath | None = "sweep",
     report: bool = True,
@@ -76,9 +76,9 @@ def sweep(
         check_output_folder(folder, SETTINGS_FILE)
 
     entries = list(dict.fromkeys(entry for configuration in configurations for entry in configuration.entries))
-    examples, source = load_examples(opened, labels, entries, group_by, class_from=class_from)
+    examples, source = load_examples(opened, labels, entries, group_by, class_from=class_from, complete=complete)
     if split == "segment":  # inner validation must then split by segment too
-        examples = replace(examples, group=np.arange(len(examples)), split=np.full(len(examples), ""))
+        examples = replace(examples, group=_segment_numbers(examples), split=np.full(len(examples), ""))
     chosen, description = _test_split(examples, split)
     log.info("Testing on %s.", description)
     samples = {(n, s): Sample(draw(examples, chosen.train, n, s), s) for n in sizes for s in range(seeds)}
@@ -115,6 +115,12 @@ def sweep(
     return result
 
 
+def _segment_numbers(examples: Examples) -> np.ndarray:
+    """A segment with several species is several examples, which must not be parted."""
+    _, first, segment = np.unique(examples.row, return_index=True, return_inverse=True)
+    return first[segment]
+
+
 def _available(preset: Preset, store: Store) -> list[Configuration]:
     needed = dict.fromkeys(entry for configuration in preset.configurations for entry in configuration.entries)
     ready = [c for c in preset.configurations if set(c.entries) <= set(store.entries)]
@@ -130,8 +136,7 @@ def _available(preset: Preset, store: Store) -> list[Configuration]:
 def _test_split(examples: Examples, split: str) -> tuple[Split, str]:
     if split not in ("group", "segment"):
         raise UsageError(f"there is no split by '{split}'. Choose from group, segment.")
-    given = given_split(examples)
-    chosen = given or next(cross_validation(examples.label, examples.group, TEST_FOLDS, seed=0), None)
+    chosen, given = fixed_split(examples), (examples.split == "test").any()
     if chosen is None or not len(chosen.test):
         raise UsageError("no class has a second group or recording to test on. Label more recordings.")
     size = f"{len(chosen.test)} segments of {len(np.unique(examples.recording[chosen.test]))} recordings"

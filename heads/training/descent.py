@@ -49,6 +49,7 @@ class Task(NamedTuple):
     inputs: np.ndarray  # (row, the prepared branches side by side)
     label: np.ndarray
     seed: int
+    truth: np.ndarray | None = None  # (row, class), if a row may have several
 
 
 class _Training:
@@ -119,6 +120,8 @@ def _descend_stack(network: Network, tasks: list[Task], schedule: Schedule, devi
     inputs, label = on_device([task.inputs for task in tasks]), on_device([task.label for task in tasks])
     inputs = inputs.to(_product_type(network, device))
     weight = on_device([balancing_weights(task.label) ** schedule.balanced / batch for task in tasks])
+    truths = [task.truth for task in tasks if task.truth is not None]
+    truth = on_device(truths) if truths else None
     offsets = np.cumsum([0] + [len(task.label) for task in tasks])
     orders = [_shuffled_epochs(len(t.label), steps * batch, t.seed) + offsets[i] for i, t in enumerate(tasks)]
     batches = on_device(orders).view(len(tasks), steps, batch).transpose(0, 1).flatten(1)
@@ -137,7 +140,10 @@ def _descend_stack(network: Network, tasks: list[Task], schedule: Schedule, devi
         x = inputs.index_select(0, rows).view(len(tasks), batch, -1)
         cast = {name: values if name.startswith("norm.") else values.to(x.dtype) for name, values in parameters.items()}
         logits = network.logits(cast, list(x.split(list(network.widths), dim=-1)), training).float()
-        losses = functional.cross_entropy(logits.flatten(0, 1), label[rows], reduction="none")
+        if truth is None:
+            losses = functional.cross_entropy(logits.flatten(0, 1), label[rows], reduction="none")
+        else:  # binary cross-entropy for each class
+            losses = (functional.softplus(logits).flatten(0, 1) - logits.flatten(0, 1) * truth[rows]).sum(dim=1)
         gradients = list(torch.autograd.grad(losses @ weight[rows], learned))
         rate = schedule.rate(step, steps)
         with torch.no_grad():

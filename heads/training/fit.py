@@ -84,6 +84,6 @@ def _fit_networks(
     for (rows, seed), preparation in zip(samples, preparations, strict=True):
         unfitted, examples = Model(preparation, network, {}), data.examples[rows]
         inputs = np.concatenate([join(unfitted.branches(data[rows[block]].features)) for block in blocks(len(rows))])
-        tasks.append(descent.Task(inputs, examples.label, seed))
+        tasks.append(descent.Task(inputs, examples.label, seed, examples.truth() if examples.multi_label else None))
     trained = descent.descend(network, tasks, descent.PLAIN if design.literal else descent.REGULARISED, device)
     return [Model(preparation, network, values) for preparation, values in zip(preparations, trained, strict=True)]
