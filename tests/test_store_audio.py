@@ -15,6 +15,7 @@ import featstore
 from featstore import AudioError, Grid, Store
 from featstore.audio.find import find_audio
 from featstore.extraction.pipeline import Reading
+from featstore.runtime.cpu import CpuEngine
 from featstore.runtime.engine import open_engine
 
 SONG = sing("synthetic-riser", 10, 0, 48_000)
@@ -147,6 +148,19 @@ def test_a_speed_factor_lets_bats_through_in_the_files_own_time(project, run):
     run("heads train --store bats.zarr --no-report")
     assert run("heads predict bats --device cpu").stdout == run("heads predict --store bats.zarr").stdout
     assert "--speed 0.1" in run("heads predict --store features.zarr", fails=True).stderr
+
+
+def test_features_that_are_not_finite_are_never_stored(project, monkeypatch):
+    def overflowing(engine, work, span, encode=CpuEngine._encode):
+        encoded = encode(engine, work, span)
+        if span.rate_hz == 11_111:
+            encoded["denoised/features"][-1, 5] = np.inf
+        return encoded
+
+    monkeypatch.setattr(CpuEngine, "_encode", overflowing)
+    soundfile.write("audio/odd.wav", SONG[:50_000], 11_111)
+    (reason,) = featstore.extract(backbones="denoised").skipped.values()
+    assert "not finite" in reason and Store().segment_count == 54
 
 
 def test_workers_default_to_the_cores_that_this_process_may_use(monkeypatch):

@@ -126,7 +126,7 @@ def _libsndfile(path: Path, start_s: float, exact: bool) -> Iterator[Audio]:
             coding = (found.rate_hz, found.channels, found.subtype, "LITTLE", "RAW")
             file = stack.enter_context(_Sequential(Tail(raw, found.offset_bytes), "r", *coding))
         declared_s = file.frames / file.samplerate if file.frames < UNKNOWN_FRAMES else 0.0
-        if found and not start_s:
+        if found and file.frames and not start_s:
             log.warning("%s: its header gives %.1f s, but it holds %.1f s.", path, found.declared_s, declared_s)
         seeks = start_s and (not exact or file.subtype.startswith(("PCM", "FLOAT", "DOUBLE")))
         first = file.seek(int(start_s * file.samplerate)) if seeks else 0

@@ -74,6 +74,7 @@ class Column:
         for first, values in self._held:
             block[first - low : first - low + len(values)] = values
             written[first - low : first - low + len(values)] = True
+        self._held = [(low, block)] if written.all() else self._held  # frees the parts before zarr makes its copies
         key = shard_key(self._array, low // self._shard_rows)
         if (self.folder / SPARE / key).exists() and not (self.folder / key).exists():
             mirror(self.folder / SPARE / key, self.folder / key)  # else the loss would spread to the second copy

@@ -46,7 +46,7 @@ class Store:
     def __init__(self, path: StrPath = DEFAULT_STORE) -> None:
         self.name, self.path, self._remote = str(path), absolute(path), is_url(path)
         self._opened = self._identity()
-        if not (self._remote or self._opened):
+        if not (self._remote or self.path.exists()):
             raise self._absent()
         source = object_store(self.name) if self._remote else self.path
         with self._reading("zarr.json"):
@@ -173,7 +173,7 @@ class Store:
     def read(self, path: str, rows: slice | np.ndarray = slice(None)) -> np.ndarray:
         """Rows of any array as they are, fill values included."""
         array = self.array(path)
-        if isinstance(rows, np.ndarray) and rows.dtype != bool and len(rows) and not 0 <= rows.max() < array.shape[0]:
+        if isinstance(rows, np.ndarray) and len(rows) and rows.dtype != bool and rows.max() >= array.shape[0]:
             raise IndexError(f"row {rows.max()} is outside the {array.shape[0]} rows of {path}")
         while True:
             if not self._remote:
