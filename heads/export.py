@@ -65,22 +65,7 @@ class _Scores(nn.Module):
         self.model = replace(model, preparation=_tensors(model.preparation), parameters=_tensors(model.parameters))
 
     def forward(self, features: list[Tensor]) -> Tensor:
-        """The steps after the logits are `Calibration.scores` in torch's terms; `_check` holds the two together."""
-        logits, calibration = self.model.forward([values.flatten(1) for values in features]), self.calibration
-        classes, background = len(calibration.species), ~calibration.species
-        scores = logits[:, :classes] * calibration.gains["segment"]
-        if calibration.offsets:
-            scores, share = (scores + _constant(calibration.offsets["segment"])).sigmoid(), background
-        else:
-            scores, share = scores.softmax(dim=1), background / max(background.sum(), 1)
-        if logits.shape[1] == classes:
-            return scores
-        presence = logits[:, classes:].sigmoid()
-        return scores * presence + (1 - presence) * _constant(share)
-
-
-def _constant(values: np.ndarray) -> Tensor:
-    return torch.tensor(values.astype(np.float32))
+        return self.calibration.scores(self.model.forward([values.flatten(1) for values in features]), "segment")
 
 
 def _trace(head: Head, examples: list[np.ndarray]) -> onnx.ModelProto:

@@ -3,20 +3,24 @@
 import logging
 import math
 import os
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, closing
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 import featstore
 from featstore import AudioError, Grid, Signature, Store, StrPath, UsageError, name_some
 from heads.head import Head
 
 log = logging.getLogger("heads")
-READ_BYTES = 32 << 20
+READ_BYTES, MOST_THREADS = 16 << 20, 4
+CACHE_BYTES, LEAST_ROWS = 1 << 19, 64
 
 
 class Origin(NamedTuple):
@@ -61,13 +65,39 @@ class Scorer:
         return [f"{entry}/{self.array}" for entry in self.head.entries]
 
     def logits(self, inputs: list[np.ndarray]) -> np.ndarray:
-        return self.head.model.logits(self._encoders.features(inputs) if self.head.encoders else inputs)
+        """A few rows at a time: each step of a head passes over all of them, so they should stay in the cache."""
+        if self.head.encoders:
+            return self.head.model.logits(self._encoders.features(inputs))
+        size = max(LEAST_ROWS, CACHE_BYTES // sum(4 * values[0].size for values in inputs))
+        parts = ([_widen(values[row : row + size]) for values in inputs] for row in range(0, len(inputs[0]), size))
+        with _one_blas_thread():
+            return np.concatenate(list(map(self.head.model.logits, parts)))
 
     def block_rows(self, store: Store) -> int:
         return _block_rows(store, self.paths)
 
     def stored_logits(self, store: Store, rows: np.ndarray | slice) -> np.ndarray:
         return _score([self], _read(store, self.paths, rows))[0]
+
+
+_controller = cache(ThreadpoolController)  # finding the libraries takes milliseconds
+
+
+def _one_blas_thread() -> AbstractContextManager:
+    """Small products gain nothing from threads, and on a busy computer lose a great deal."""
+    return _controller().limit(limits=1, user_api="blas")
+
+
+def _widen(values: np.ndarray) -> np.ndarray:
+    """Finite float16 -> float32, exactly. Moving the bits takes a third of the time of NumPy's own cast."""
+    if values.dtype != np.float16:
+        return values
+    bits = values.view(np.int16).astype(np.int32)
+    bits <<= 13
+    bits &= ~0x70000000  # the copies of the sign that reach into the exponent
+    widened = bits.view(np.float32)
+    widened *= np.float32(2.0**112)  # the difference between the exponents' biases
+    return widened
 
 
 def _block_rows(store: Store, paths: list[str]) -> int:
@@ -95,7 +125,7 @@ def _origins(rows: list[tuple[str, int, str, str]], grid: Grid) -> list[Origin]:
 
 
 def from_store(heads: Head | Sequence[Head], store: Store, device: str = "auto") -> Iterator[RecordingLogits]:
-    """Reads the features in large blocks, whatever the recordings' lengths, and holds two blocks at a time."""
+    """Reads the features in large blocks, whatever the recordings' lengths, and holds one for each thread."""
     heads = [heads] if isinstance(heads, Head) else heads
     for head in heads:
         head.check_store(store)
@@ -131,20 +161,28 @@ def from_store(heads: Head | Sequence[Head], store: Store, device: str = "auto")
 def _scored_blocks(
     scorers: list[Scorer], store: Store, wanted: list[slice]
 ) -> Iterator[tuple[slice, list[np.ndarray]]]:
-    """The next block is read while this one is scored and written."""
+    """Each thread reads and scores a block of its own, while earlier ones are being written."""
     paths = list(dict.fromkeys(path for scorer in scorers for path in scorer.paths))
     runs: list[slice] = []
     for rows in wanted:
         runs.append(slice(runs.pop().start, rows.stop) if runs and runs[-1].stop == rows.start else rows)
     size = _block_rows(store, paths)
     blocks = [slice(row, min(row + size, run.stop)) for run in runs for row in range(run.start, run.stop, size)]
-    with ThreadPoolExecutor(1, "read") as reader:
-        coming = reader.submit(_read, store, paths, blocks[0])
-        for rows, following in zip(blocks, [*blocks[1:], None], strict=True):
-            block = coming.result()
-            if following:
-                coming = reader.submit(_read, store, paths, following)
-            yield rows, _score(scorers, block)
+
+    def scored(rows: slice) -> tuple[slice, list[np.ndarray]]:
+        return rows, _score(scorers, _read(store, paths, rows))
+
+    if len(blocks) == 1 or any(scorer.head.encoders for scorer in scorers):  # torch has threads of its own
+        yield from map(scored, blocks)
+        return
+    threads = min(os.cpu_count() or 1, MOST_THREADS)
+    with _one_blas_thread(), ThreadPoolExecutor(threads, "score") as pool:
+        ahead: deque[Future[tuple[slice, list[np.ndarray]]]] = deque()
+        for rows in blocks:
+            ahead.append(pool.submit(scored, rows))
+            if len(ahead) > threads:
+                yield ahead.popleft().result()
+        yield from (future.result() for future in ahead)
 
 
 def _shared_signatures(heads: Sequence[Head]) -> dict[str, Signature]:
