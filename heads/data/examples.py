@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, fields, replace
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -80,6 +81,7 @@ def find_examples(
     by_recording = _events_by_recording(store, labels)
     valid, segments = store.valid(*entries), store.segments
     background = next((event.label for event in labels.events if class_key(event.label) == BACKGROUND), BACKGROUND)
+    by_folder = _folder_sides(store, by_recording)
     left_out: dict[str, list[str]] = defaultdict(list)
     found: list[_Run] = []
     for index, events in by_recording.items():
@@ -90,6 +92,8 @@ def find_examples(
             continue
         if len(splits := {event.split for event in events if event.label} or {e.split for e in events}) > 1:
             raise UsageError(f"'{recording.path}' is in both the train and the test split. Keep it on one side.")
+        if not events:  # an empty table says nothing of its side, so its folder must
+            splits = {by_folder.get(store.audio_path(recording).parent, "")}
         columns = segments.start_s[rows], segments.end_s[rows], segments.activity[rows]
         claimed, late = claim_segments(events, *columns, complete=complete or not events)
         for event in late:
@@ -105,6 +109,14 @@ def find_examples(
     if not found:
         raise UsageError(f"no segment of '{store.name}' has a label from {labels.source}.\n{' '.join(labels.notes)}")
     return _gather(store, found, by_recording, group_by)
+
+
+def _folder_sides(store: Store, by_recording: dict[int, list[Event]]) -> dict[Path, str]:
+    """The folders whose labelled recordings all lie on one side of the labels' split, and that side."""
+    sides: dict[Path, set[str]] = defaultdict(set)
+    for index, events in by_recording.items() if not all(by_recording.values()) else ():
+        sides[store.audio_path(store.recordings[index]).parent].update(event.split for event in events)
+    return {folder: next(iter(found)) for folder, found in sides.items() if len(found) == 1}
 
 
 def _gather(store: Store, found: list[_Run], by_recording: dict[int, list[Event]], group_by: str | None) -> Examples:
