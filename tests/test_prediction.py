@@ -141,6 +141,12 @@ def test_heads_with_other_windows_cannot_share_a_pass(trained):
         heads.predict("audio", head=[head, replace(head, grid=featstore.Grid(5, 5))])
 
 
+def test_a_head_on_maps_is_sent_to_a_store(trained, monkeypatch):
+    monkeypatch.setattr(heads.Head, "array", "map")
+    with pytest.raises(featstore.UsageError, match="extract --maps"):
+        list(heads.predict("audio"))
+
+
 def exported_scores(head, features):
     session = onnxruntime.InferenceSession("head.onnx", providers=["CPUExecutionProvider"])
     assert json.loads(session.get_modelmeta().custom_metadata_map["classes"]) == head.classes

@@ -127,10 +127,10 @@ class _Panel:
             parts.append((found.row, labels, found.score, np.full(len(labels), name, object)))
         columns = list(map(np.concatenate, zip(*parts, strict=True)))
         order = np.argsort(columns[0], kind="stable")
-        row, label, score, name = (column[order] for column in columns)
+        row, label, score, by = (column[order] for column in columns)
         start_s, end_s = np.concatenate([r.start_s for r in batch])[row], np.concatenate([r.end_s for r in batch])[row]
         stops = np.searchsorted(row, np.cumsum([len(recording.start_s) for recording in batch])).tolist()
         for recording, rows in zip(batch, map(slice, [0, *stops], stops), strict=True):
-            names = name[rows].tolist() if len(self.heads) > 1 else None
+            names = by[rows].tolist() if len(self.heads) > 1 else None
             answers = (start_s[rows], end_s[rows], label[rows].tolist(), score[rows], names)
             yield Prediction(recording.file, *answers, float(recording.end_s[-1]), recording.origin)

@@ -20,7 +20,7 @@ from heads.head import Head
 
 log = logging.getLogger("heads")
 READ_BYTES, MOST_THREADS = 16 << 20, 4
-CACHE_BYTES, LEAST_ROWS = 1 << 19, 64
+CACHE_BYTES, LEAST_ROWS = 1 << 20, 64
 
 
 class Origin(NamedTuple):
@@ -189,6 +189,8 @@ def _shared_signatures(heads: Sequence[Head]) -> dict[str, Signature]:
     """Each entry is encoded once, so heads that share its name must mean the same features by it."""
     if len({bool(head.encoders) for head in heads}) > 1:
         raise UsageError("a finetuned head cannot share a pass over audio with a frozen one. Predict with each alone.")
+    if any(head.array == "map" for head in heads):
+        raise UsageError("this head reads maps. Run `featstore extract --maps` on the audio, and give only --store.")
     signatures: dict[str, Signature] = {}
     for head in heads:
         for entry, signature in head.signatures.items():

@@ -1,7 +1,7 @@
 """Seconds of each series in each stretch of time, in bounded memory: the stretches widen as the span grows."""
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Hashable
 
 import numpy as np
@@ -11,10 +11,14 @@ MOST_BINS = 360
 BIN_WIDTHS_S = (1, 5, 10, 30, 60, 300, 600, 1800, 3600, 3 * 3600, 6 * 3600, 24 * 3600)
 
 
+def _no_seconds() -> dict[Hashable, dict[int, float]]:
+    return defaultdict(lambda: defaultdict(float))
+
+
 class Timeline:
     def __init__(self) -> None:
         self.bin_s, self.first_s, self.last_s = BIN_WIDTHS_S[0], math.inf, -math.inf
-        self._seconds: dict[Hashable, dict[int, float]] = defaultdict(Counter)
+        self._seconds = _no_seconds()
 
     def add(self, series: Hashable, start_s: np.ndarray, end_s: np.ndarray) -> None:
         """Count spans that are in order and do not overlap."""
@@ -29,7 +33,7 @@ class Timeline:
 
     def _widen(self) -> None:
         wider_s = next((width for width in BIN_WIDTHS_S if width > self.bin_s), 2 * self.bin_s)
-        narrow, self._seconds = self._seconds, defaultdict(Counter)
+        narrow, self._seconds = self._seconds, _no_seconds()
         for series, bins in narrow.items():
             for index, seconds in bins.items():
                 self._seconds[series][index * self.bin_s // wider_s] += seconds
