@@ -141,10 +141,10 @@ def test_heads_with_other_windows_cannot_share_a_pass(trained):
         heads.predict("audio", head=[head, replace(head, grid=featstore.Grid(5, 5))])
 
 
-def test_a_head_on_maps_is_sent_to_a_store(trained, monkeypatch):
-    monkeypatch.setattr(heads.Head, "array", "map")
-    with pytest.raises(featstore.UsageError, match="extract --maps"):
-        list(heads.predict("audio"))
+def test_a_head_on_maps_scores_audio_as_it_scores_the_store(project, run):
+    run("featstore extract --backbone denoised --maps")
+    run("heads train --features denoised --classifier prototype --no-report")
+    assert run("heads predict audio --device cpu").stdout == run("heads predict").stdout
 
 
 def exported_scores(head, features):

@@ -29,6 +29,7 @@ def encode(
     *,
     owner: str,
     images: bool = False,
+    maps: bool = False,
     weights: Mapping[str, StrPath] | None = None,
     device: str = "auto",
     workers: int | None = None,
@@ -38,7 +39,7 @@ def encode(
 
     A block maps the store's array names ("segments/start_s", "denoised/features") to rows. `signatures` names the
     entries and what they must reproduce; `owner` is what messages call their source. With `images`, a block has
-    "<entry>/image" in place of the features, and no network is loaded.
+    "<entry>/image" in place of the features, and no network is loaded. With `maps`, it also has "<entry>/map".
     """
     if not (files := find_audio(audio)):
         raise UsageError(f"there are no audio files in {name_some([str(source) for source in audio])}.")
@@ -53,11 +54,12 @@ def encode(
             stored = {entry: signatures[entry] for entry in backbone.recipes if entry in signatures}
             precision = "fp32" if images else reproduce(engine, backbone, grid.window_s, stored, owner)
             encoders.append((backbone, precision))
-        work = Work(grid.window_s, tuple(encoders), frozenset(f"{entry}/image" for entry in signatures if images))
+        extras = [name for name, wanted in (("image", images), ("map", maps)) if wanted]
+        work = Work(grid.window_s, tuple(encoders), frozenset(f"{e}/{name}" for e in signatures for name in extras))
         context_s = selection.context_s(backbones, grid.window_s)
         jobs = ((Reading(path, grid, context_s), work) for path in files)
         probes = [signature.probe for signature in signatures.values()]
-        examples = engine.encode(work, signals.probe(grid.window_s)).values() if images else probes
+        examples = engine.encode(work, signals.probe(grid.window_s)).values() if extras else probes
         span_bytes = grid.segments_per_span * sum(values[0].nbytes for values in examples)
         with (
             closing(Progress(files, "Encoding", progress)) as bar,

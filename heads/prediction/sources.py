@@ -189,8 +189,6 @@ def _shared_signatures(heads: Sequence[Head]) -> dict[str, Signature]:
     """Each entry is encoded once, so heads that share its name must mean the same features by it."""
     if len({bool(head.encoders) for head in heads}) > 1:
         raise UsageError("a finetuned head cannot share a pass over audio with a frozen one. Predict with each alone.")
-    if any(head.array == "map" for head in heads):
-        raise UsageError("this head reads maps. Run `featstore extract --maps` on the audio, and give only --store.")
     signatures: dict[str, Signature] = {}
     for head in heads:
         for entry, signature in head.signatures.items():
@@ -221,6 +219,7 @@ def from_audio(
         heads[0].grid,
         owner="the head",
         images=bool(heads[0].encoders),
+        maps=any(head.array == "map" for head in heads),
         weights=weights,
         device=device,
         workers=workers,
