@@ -17,6 +17,7 @@ from timing import row, table, timed, write_songs
 import featstore
 from featstore import Grid, Recording, Signature, Store
 from featstore.extraction.recorder import Recorder
+from featstore.runtime.cpu import CpuEngine
 from featstore.store.write import Writer, create_store
 
 
@@ -46,12 +47,22 @@ def files(folder: Path, count: int = 100_000) -> None:
         stamps.append(time.process_time())
         return record(*arguments)
 
-    Recorder.record = stamped
+    def clocked(*arguments):
+        """Encoding is the same work for every file, so its time shows how the machine's own speed drifts."""
+        start = time.thread_time()
+        encoded = encode(*arguments)
+        encoding_s.append(time.thread_time() - start)
+        return encoded
+
+    encode, encoding_s = CpuEngine._encode, []
+    Recorder.record, CpuEngine._encode = stamped, clocked
     featstore.extract(folder / "audio", folder / "features.zarr", window_s=0.2, device="cpu")
-    Recorder.record, tenth = record, count // 10
+    Recorder.record, CpuEngine._encode, tenth = record, encode, count // 10
     table(f"{count:,} files of 0.2 s", "")
-    row("CPU ms a file, first tenth", f"{1000 * (stamps[tenth] - stamps[0]) / tenth:.2f}")
-    row("CPU ms a file, last tenth", f"{1000 * (stamps[-1] - stamps[-1 - tenth]) / tenth:.2f}")
+    each_ms = 1000 * np.diff([*stamps[::tenth], stamps[-1]]) / tenth
+    encoding_ms = 1000 * np.reshape(encoding_s[-count:], (10, tenth)).mean(axis=1)
+    row("CPU ms a file, in each tenth", " ".join(f"{ms:.2f}" for ms in each_ms))
+    row("of which encoding", " ".join(f"{ms:.2f}" for ms in encoding_ms))
     row("unchanged rerun, CPU s", cost("featstore extract", folder)[0])
     row("files in the store", sum(path.is_file() for path in (folder / "features.zarr").rglob("*")))
 
