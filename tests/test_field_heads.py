@@ -104,3 +104,8 @@ def test_noise_is_no_bird_to_a_head_trained_on_class_folders(project, _field, ru
     logits = head.model.logits([store.features("denoised", rows)])
     assert head.answers(logits).label.tolist() == [-1] * 5 and head.scores(logits).max() < 0.3
     assert "--maps" in run("heads train --classifier attentive", fails=True).stderr
+
+
+def test_a_head_on_maps_scores_audio_as_it_scores_the_store(field, run):
+    run("heads train --complete --classifier attentive --no-report")
+    assert run("heads predict audio --device cpu").stdout == run("heads predict --store features.zarr").stdout
