@@ -11,14 +11,13 @@ import safetensors.numpy
 
 from featstore import Grid, Signature, Store, StrPath, UsageError, replacing
 from heads.data.maps import check_maps
-from heads.models.background import species_mask
 from heads.models.calibration import Answers, Calibration
 from heads.models.maps import MapShape
 from heads.models.model import NETWORKS, Model
 from heads.models.network import Network, Parameters
 from heads.outputs import write_json
 
-FORMAT, FORMAT_VERSION = "featstore-head", 2
+FORMAT, FORMAT_VERSION = "featstore-head", 1
 DEFAULT_HEAD = "head"
 SETTINGS_FILE, WEIGHTS_FILE = "head.json", "weights.safetensors"
 
@@ -154,8 +153,8 @@ def load_head(folder: StrPath = DEFAULT_HEAD) -> Head:
     encoders = {name: arrays.pop(name) for name in list(arrays) if name.startswith("encoder.")}
     offsets = {name.removeprefix("offsets."): arrays.pop(name) for name in list(arrays) if name.startswith("offsets.")}
     classes, thresholds = settings["classes"], arrays.pop("thresholds", None)
-    species = ~np.isin(classes, settings["background"]) if "background" in settings else species_mask(classes)
-    multi_label, doubts = settings.get("multi_label", False), settings.get("doubts", {})
+    species = ~np.isin(classes, settings["background"])
+    multi_label, doubts = settings["multi_label"], settings["doubts"]
     calibration = Calibration(species, settings["gains"], offsets, thresholds, multi_label, doubts)
     model = Model(preparation, _network(settings["network"]), arrays, settings["ridge_strength"])
     return Head(classes, Grid(**settings["grid"]), signatures, model, calibration, settings["training"], encoders)
@@ -165,4 +164,4 @@ def _network(settings: dict[str, Any]) -> Network:
     shape = {name: tuple(value) if isinstance(value, list) else value for name, value in settings.items()}
     if "maps" in shape:
         shape["maps"] = tuple(MapShape(*values) for values in settings["maps"])
-    return NETWORKS[str(shape.pop("kind", Network.kind))](**shape)
+    return NETWORKS[str(shape.pop("kind"))](**shape)

@@ -13,7 +13,8 @@ from featstore.audio.cut import Span, to_samples
 RATE_HZ = 48_000
 PROBE_SEGMENTS = 2
 CALIBRATION_SEGMENTS = 20
-BACKGROUND_SEGMENTS = 32
+BACKGROUND_SEGMENTS = 56
+BACKGROUND_VERSION = 1  # raise it when those sounds change: their features are cached
 
 
 @lru_cache(1)
@@ -26,10 +27,10 @@ def calibration(window_s: float) -> Span:
 
 
 def background(window_s: float) -> list[Span]:
-    """Silence, then hiss, wind, rain and hum in turn. In several spans, so that workers share them."""
+    """Silence, then hiss, wind, rain, hums and bands of noise. In several spans, so that workers share them."""
     random, length = np.random.RandomState(3), to_samples(window_s, RATE_HZ)
     hiss = [_noise(length, random, (0, 1.5)) for _ in range(5)]  # reused, since noise is slow to make
-    kinds = (_hiss, _wind, _rain, _hum)
+    kinds = (_hiss, _wind, _rain, _hum, _buzz, _band, _buzz)
     sounds = [np.zeros(length)]
     for index in range(BACKGROUND_SEGMENTS - 1):
         sound = kinds[index % len(kinds)](np.roll(hiss[index % len(hiss)], random.randint(length)), random)
@@ -63,6 +64,20 @@ def _hum(noise: np.ndarray, random: np.random.RandomState) -> np.ndarray:
     ) ** -random.uniform(1, 2.5)
     cycle = np.fft.irfft(np.r_[0, harmonics], period)
     return np.resize(cycle / cycle.std(), len(noise)) + noise * 10 ** random.uniform(-2.5, -0.5)
+
+
+def _buzz(noise: np.ndarray, random: np.random.RandomState) -> np.ndarray:
+    """A hum with next to no noise under it, so that the beating of its harmonics is all that moves."""
+    period = RATE_HZ // random.choice([50, 60, random.randint(30, 250), random.randint(30, 250)])
+    order = np.arange(1, int(10 ** random.uniform(0, 1.8)) + 1)
+    cycle = np.fft.irfft(np.r_[0, 1j * order ** -random.uniform(0.5, 1.5)], period)
+    return np.resize(cycle / cycle.std(), len(noise)) + noise * 10 ** random.uniform(-5, -1.5)
+
+
+def _band(noise: np.ndarray, random: np.random.RandomState) -> np.ndarray:
+    octaves = np.log2((np.fft.rfftfreq(len(noise), 1 / RATE_HZ) + 1) / 10 ** random.uniform(2.7, 4))
+    sound = np.fft.irfft(np.fft.rfft(noise) / (1 + (octaves / random.uniform(0.2, 0.8)) ** 4), len(noise))
+    return sound / sound.std() + noise * 10 ** random.uniform(-4, -1.5)
 
 
 def _noise(length: int, random: np.random.RandomState, slopes: tuple[float, float]) -> np.ndarray:

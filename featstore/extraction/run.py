@@ -18,6 +18,7 @@ from featstore.extraction.progress import FileResults, Progress, size_bytes
 from featstore.extraction.recorder import Recorder, Unfinished
 from featstore.extraction.samples import most_active
 from featstore.runtime import precision as precisions
+from featstore.runtime.background import encode_background
 from featstore.runtime.engine import Encoded, Engine, Work
 from featstore.signature import Signature, at_speed
 from featstore.store.read import Store
@@ -118,8 +119,8 @@ class Run:
                 chosen = precisions.choose(engine, backbone, window_s, active) if precision == "auto" else precision
             self.precisions[backbone] = chosen
             self.probe |= precisions.encode_probe(engine, backbone, chosen, window_s, self.extras)
-        if new := {b: chosen for b, chosen in self.precisions.items() if b.name not in self.stored}:
-            self.background = precisions.encode_background(engine, new, window_s)
+            if backbone.name not in self.stored:
+                self.background |= encode_background(engine, backbone, chosen, window_s, self.probe)
         log.info(
             "Encoding on %s: %s.", engine.device, ", ".join(f"{b.name} in {p}" for b, p in self.precisions.items())
         )

@@ -32,12 +32,6 @@ def encode_probe(
     return engine.encode(Work(window_s, ((backbone, precision),), extra_arrays), signals.probe(window_s))
 
 
-def encode_background(engine: Engine, encoders: dict[Backbone, str], window_s: float) -> Encoded:
-    work = Work(window_s, tuple(encoders.items()))
-    parts = [future.result() for future in [engine.submit(work, span) for span in signals.background(window_s)]]
-    return {path: np.concatenate([part[path] for part in parts]) for path in parts[0]}
-
-
 def choose(engine: Engine, backbone: Backbone, window_s: float, samples: list[Span]) -> str:
     """The fast precision if it agrees with float32, with these weights, on the probe and on real `samples`."""
     fast = engine.fast_precision

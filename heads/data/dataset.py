@@ -9,6 +9,9 @@ from featstore import Store, UsageError
 from heads.data.examples import Examples
 from heads.models.maps import MapShape
 
+# Second entries that often beat their main one. Inner validation gives them their weight, which may be none.
+ALSO_BY_DEFAULT = ("birdnet-species",)
+
 
 @dataclass(frozen=True)
 class Dataset:
@@ -36,6 +39,8 @@ def choose_entries(store: Store, features: str | Iterable[str], fusion: str | No
     listed = [features] if isinstance(features, str) else features
     named = [name.strip().lower() for names in listed for name in names.split(",") if name.strip()]
     entries = list(dict.fromkeys(named)) or store.backbones
+    if not (named or fusion):
+        entries += [entry for entry in ALSO_BY_DEFAULT if entry in store.entries]
     for entry in entries:
         store.signature(entry)
     if fusion and len(entries) < 2:

@@ -54,7 +54,7 @@ def train(
 
     Args:
         labels: A label file or a folder. By default the annotations beside the audio, else its class folders.
-        features: The store's entries to use. By default the main entry of each backbone.
+        features: The store's entries to use. By default the main entry of each backbone, and BirdNET's second.
         fusion: "fixed", "shared" or "sampling".
         classifier: "mlp", "ridge", or on a store with maps "prototype" or "attentive". "auto" is the MLP if a fusion is
             named; else inner validation chooses between ridge and kernel ridge.
@@ -130,9 +130,6 @@ def _fit_all(
     splits = [plan.final, *plan.folds]
     models = next(fit(data, [Sample(split.train, seed) for split in splits], [design]))
     tests = list(zip(models, splits, strict=True))
-    if not all(store.has_array(f"{entry}/background") for entry in entries):
-        log.warning("'%s' has no features of noise, so noise may be named as a bird. Extract a new store.", store.name)
-        return tests
     noise = [store.background(entry) for entry in entries]
     return [(with_presence(model, pooled, split.train, noise, seed), split) for model, split in tests]
 
