@@ -62,11 +62,7 @@ def extraction(work: Path, arguments: argparse.Namespace) -> None:
             shutil.rmtree(folder)
         rates = 600 * files / seconds[1], 600 * (files - 1) / (seconds[1] - seconds[0])
         row(name, files // 6, f"{seconds[1]:.1f}", f"{rates[0]:,.0f}", f"{seconds[0]:.1f}", f"{rates[1]:,.0f}")
-    print(
-        "\nLiteral float32 BEATs: {:,.0f} audio s/s at batch {}, the model alone.".format(
-            *literal_beats_rate(work)
-        )
-    )
+    print("\nLiteral float32 BEATs: {:,.0f} audio s/s at batch {}, the model alone.".format(*literal_beats_rate(work)))
 
 
 def fidelity(work: Path, arguments: argparse.Namespace) -> None:

@@ -82,7 +82,7 @@ class Head:
         for entry, signature in self.signatures.items():
             stored = store.signature(entry)
             if self.encoders:  # the store's own encoder plays no part
-                signature.check_recipe(entry, signature.recipe | {"front_end": stored.recipe["front_end"]}, "the head")
+                signature.check_recipe(entry, stored.recipe | {"encoder": signature.recipe["encoder"]}, "the head")
                 check_images(store, [entry])
                 continue
             signature.check_recipe(entry, stored.recipe, "the head")

@@ -1,4 +1,4 @@
-"""The features of generated sounds that are no bird. They depend on no user's audio, so a machine computes them once."""
+"""The features of generated sounds that are no bird. They are the same for all audio, so they are cached."""
 
 import hashlib
 import json

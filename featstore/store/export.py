@@ -1,6 +1,5 @@
 """`export`: a store as one HDF5 or Parquet file. A new format is a function and a line in `WRITERS`."""
 
-import importlib.util
 import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -21,9 +20,7 @@ def export(to: StrPath, store: StrPath = DEFAULT_STORE, *, entries: str | Iterab
     target, opened = Path(to), Store(store)
     if target.suffix.lower() not in WRITERS:
         raise UsageError(f"'{to}' names no known format. End it in {', '.join(WRITERS)}.")
-    write, module, magic = WRITERS[target.suffix.lower()]
-    if not importlib.util.find_spec(module):
-        raise UsageError(f"writing '{to}' needs {module}. Install featstore-heads[export].")
+    write, magic = WRITERS[target.suffix.lower()]
     if target.exists():
         with target.open("rb") as file:
             if file.read(len(magic)) != magic:
@@ -81,5 +78,5 @@ def _write_parquet(path: Path, blocks: Iterator[dict[str, np.ndarray]], _count: 
             file.write_table(table)
 
 
-HDF5 = (_write_hdf5, "h5py", b"\x89HDF")
-WRITERS = {".h5": HDF5, ".hdf5": HDF5, ".parquet": (_write_parquet, "pyarrow", b"PAR1")}
+HDF5 = (_write_hdf5, b"\x89HDF")
+WRITERS = {".h5": HDF5, ".hdf5": HDF5, ".parquet": (_write_parquet, b"PAR1")}

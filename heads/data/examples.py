@@ -55,7 +55,9 @@ class Examples:
         """Segments, recordings and groups for each class."""
         columns = {"segments": self.row, "recordings": self.recording, "groups": self.group}
         counted = {
-            name: np.bincount(np.unique([self.label, values], axis=1)[0], minlength=len(self.classes))
+            name: np.bincount(
+                np.unique(values * len(self.classes) + self.label) % len(self.classes), minlength=len(self.classes)
+            )
             for name, values in columns.items()
         }
         return {label: {name: int(counted[name][i]) for name in columns} for i, label in enumerate(self.classes)}

@@ -23,7 +23,8 @@ class Split(NamedTuple):
 def assign_folds(label: np.ndarray, group: np.ndarray, folds: int, seed: int) -> np.ndarray:
     """A fold for each example. Groups stay whole, and each class is spread as evenly as its groups allow."""
     group = np.unique(group, return_inverse=True)[1]
-    (pair_group, pair_label), pair_size = np.unique([group, label], axis=1, return_counts=True)
+    pair, pair_size = np.unique(group * (label.max() + 1) + label, return_counts=True)
+    pair_group, pair_label = np.divmod(pair, label.max() + 1)
     pair_share = pair_size / np.bincount(label)[pair_label]
     bounds = np.searchsorted(pair_group, np.arange(group.max() + 2))
     shares, fold_of = np.zeros((folds, label.max() + 1)), np.zeros(group.max() + 1, int)
@@ -106,8 +107,8 @@ def draw(examples: Examples, among: np.ndarray, n_per_class: int | None, seed: i
 
 def _count_before(*keys: np.ndarray) -> np.ndarray:
     """For each item, how many earlier items have the same keys."""
-    kind = np.unique(keys, axis=1, return_inverse=True)[1].ravel()
-    order = np.argsort(kind, kind="stable")
-    counts = np.empty(len(kind), int)
-    counts[order] = np.arange(len(kind)) - np.searchsorted(kind[order], kind[order])
+    order, place = np.lexsort(keys), np.arange(len(keys[0]))
+    begins_kind = np.logical_or.reduce([np.diff(key[order], prepend=-1) != 0 for key in keys])
+    counts = np.empty(len(order), int)
+    counts[order] = place - np.maximum.accumulate(np.where(begins_kind, place, 0))
     return counts

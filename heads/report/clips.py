@@ -30,7 +30,7 @@ def load_clip(store: Store, recording: Recording, start_s: float, end_s: float) 
     try:
         if path.stat().st_size != recording.size_bytes:
             raise AudioError("the file has changed since it was extracted")
-        samples, rate_hz = read_clip(path, start_s, min(end_s, start_s + LONGEST_S))
+        samples, rate_hz = read_clip(path, start_s, min(end_s, start_s + LONGEST_S), store.grid.channel)
     except FileNotFoundError:
         raise AudioError("the file is gone") from None
     except OSError as error:
