@@ -83,9 +83,9 @@ def training(work: Path, arguments: argparse.Namespace) -> None:
     names = (
         "mel@resnet50,mel,stft,mfcc,spectral,leaf,beats,dualstack,mel-high,mel-low,mel-high@resnet50,mel-low@resnet50"
     )
-    resnet18, resnet50 = weight_options(arguments, "resnet18"), weight_options(arguments, "resnet50")
+    weights = weight_options(arguments, "resnet18", "resnet50", "beats")
     lines = [
-        f"featstore extract songs --backbone {names} --images {resnet18} {resnet50} {weight_options(arguments, 'beats')}",
+        f"featstore extract songs --backbone {names} --images {weights}",
         "heads sweep --preset sslnet",
         *(
             f"heads finetune --features {features} --epochs 10 --out head{index}"
