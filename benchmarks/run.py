@@ -110,7 +110,7 @@ def commands(work: Path, _arguments: argparse.Namespace) -> None:
     """The other commands, on a store with `denoised` and `beats`."""
     extract_s(work, "audio", "--backbone beats --weights beats=seeded_beats.pt")
     write_songs(work / "clip", 1, 5)
-    table("command", "seconds", "peak MB")
+    table("command", "seconds")
     for line in [
         "featstore --help",
         "heads train --help",
@@ -122,8 +122,7 @@ def commands(work: Path, _arguments: argparse.Namespace) -> None:
         "heads predict --store features.zarr",
         "heads predict clip --device cpu",
     ]:
-        cost = timed(line, work)
-        row(f"`{line}`", f"{cost.seconds:.2f}", f"{cost.peak_mb:.0f}")
+        row(f"`{line}`", f"{timed(line, work).seconds:.2f}")
 
 
 PARTS = {part.__name__: part for part in (backbones, fidelity, inputs, commands)}

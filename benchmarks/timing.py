@@ -20,7 +20,7 @@ from synthetic_songs import SINGERS, sing  # noqa: E402
 
 class Cost(NamedTuple):
     seconds: float
-    peak_mb: float
+    peak_mb: float  # never less than this process's own, which the child starts from
 
 
 def timed(line: str, folder: Path) -> Cost:

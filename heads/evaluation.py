@@ -43,9 +43,9 @@ def evaluate(
         opened, labels, loaded.entries, group_by, class_from=class_from, complete=complete, fewest_classes=1
     )
 
-    hashes, group_names = set(loaded.training["recordings"]), set(loaded.training["groups"])
+    hashes, group_names = set(loaded.training["recordings"]), set(map(class_key, loaded.training["groups"]))
     trained = [index for index in np.unique(examples.recording) if opened.recordings[index].content_hash in hashes]
-    named = [group for group, names in enumerate(examples.group_names) if names & group_names]
+    named = [group for group, names in enumerate(examples.group_names) if group_names & set(map(class_key, names))]
     seen = np.isin(examples.group, [*named, *examples.group[np.isin(examples.recording, trained)]])
     if seen.all():
         raise UsageError(

@@ -2,7 +2,8 @@
 
 import logging
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from pathlib import Path
 
 from featstore.errors import UsageError
@@ -20,6 +21,12 @@ def absolute(path: StrPath) -> Path:
     return Path(os.path.abspath(path))
 
 
+def places() -> Callable[[Path], tuple[str, str]]:
+    """A function that gives a file the same key by whatever path its folder is reached."""
+    real_folder = cache(os.path.realpath)
+    return lambda path: (real_folder(os.path.dirname(path)), path.name)
+
+
 def find_audio(sources: Iterable[StrPath]) -> list[Path]:
     """Every audio file in or under `sources`, once each, in a fixed order. A file named outright is always taken."""
     found: dict[Path, None] = {}
@@ -28,7 +35,8 @@ def find_audio(sources: Iterable[StrPath]) -> list[Path]:
         if not path.exists():
             raise UsageError(f"'{source}' does not exist. Give an audio file or a folder of them.")
         found.update(dict.fromkeys(walk(path, AUDIO_SUFFIXES) if path.is_dir() else [path]))
-    return list(found)
+    place, first_paths = places(), dict[tuple[str, str], Path]()
+    return [path for path in found if first_paths.setdefault(place(path), path) is path]
 
 
 def walk(folder: Path, suffixes: frozenset[str], _above: frozenset[str] = frozenset()) -> Iterator[Path]:

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from featstore.audio.decode import content_hash
-from featstore.audio.find import portable_path
+from featstore.audio.facts import read_facts
+from featstore.audio.find import places, portable_path
 from featstore.store.format import Recording
 
 
@@ -25,8 +26,12 @@ def plan(files: list[Path], recordings: list[Recording], base: Path) -> Plan:
     names = {path: portable_path(path, base) for path in files}
     by_name = {recording.path: index for index, recording in enumerate(recordings) if recording.current}
     vanished: dict[int, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))  # by size, then hash
+    by_place = {}  # the same files may have been reached by another path before, such as through a link
+    place = places()
     for name in sorted(by_name.keys() - names.values(), reverse=True):
-        if not os.path.exists(base / name):
+        if os.path.exists(base / name):
+            by_place[place(base / name)] = by_name[name]
+        else:
             recording = recordings[by_name[name]]
             vanished[recording.size_bytes][recording.content_hash].append(by_name[name])
 
@@ -34,6 +39,8 @@ def plan(files: list[Path], recordings: list[Recording], base: Path) -> Plan:
         try:
             name.encode()
             stat, index = path.stat(), by_name.get(name)
+            if index is None and (index := by_place.pop(place(path), None)) is not None:
+                result.updated[index] = replace(recordings[index], path=name)
             if index is not None:
                 stored = recordings[index]
                 if (stat.st_size, stat.st_mtime_ns) == (stored.size_bytes, stored.modified_ns):
@@ -55,4 +62,6 @@ def plan(files: list[Path], recordings: list[Recording], base: Path) -> Plan:
         else:
             result.known[path] = index
             result.updated[index] = replace(recordings[index], path=name, modified_ns=stat.st_mtime_ns)
+            if path.name != Path(recordings[index].path).name and (facts := read_facts([path]).get(path)):
+                result.updated[index] = replace(result.updated[index], **facts._asdict())  # a name may hold the time
     return result

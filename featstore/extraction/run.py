@@ -10,7 +10,7 @@ from featstore.audio.cut import Grid, Span
 from featstore.audio.find import portable_path
 from featstore.backbones.base import Backbone
 from featstore.backbones.image import ImageBackbone
-from featstore.errors import AudioError, UsageError
+from featstore.errors import AudioError, UsageError, name_some
 from featstore.extraction import cluster, selection
 from featstore.extraction.pipeline import Reading, encode_files
 from featstore.extraction.plan import Plan, plan
@@ -74,6 +74,13 @@ class Run:
         self.result.skipped |= self.plan.unreadable
         # Rows that are in the store without a new map or image have to be encoded again.
         stale = {array.split("/")[0] for array in self.new_extras}
+        if self.store and (outdated := sorted(stale & self.stored.keys())):
+            here = {*self.plan.known.values(), *self.plan.changed}
+            if absent := [r.path for index, r in enumerate(recordings) if r.current and index not in here]:
+                raise UsageError(
+                    f"adding maps or images to '{outdated[0]}' encodes every recording again, but this run lacks "
+                    f"{name_some(absent, 3)}.\nGive all the audio, or extract into a new store."
+                )
         valid = {
             backbone: self.store.valid(*backbone.recipes)
             for backbone in self.backbones

@@ -39,9 +39,14 @@ class ImageEncoder(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         normalised = (images - self.mean) / self.deviation
-        *finer, coarsest = self.model.forward_intermediates(
-            normalised, indices=self.stages, stop_early=True, intermediates_only=True
-        )
+        try:
+            *finer, coarsest = self.model.forward_intermediates(
+                normalised, indices=self.stages, stop_early=True, intermediates_only=True
+            )
+        except AssertionError as error:  # how timm's models with one input size refuse another
+            raise UsageError(
+                f"this encoder cannot take the backbone's images ({error}). Try a convolutional one."
+            ) from error
         return torch.cat([*(_folded(map_, coarsest.shape[2]) for map_ in finer), coarsest], dim=1)
 
 

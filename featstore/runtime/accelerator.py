@@ -5,6 +5,7 @@ import queue
 import re
 import threading
 from concurrent.futures import Future
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass
 
 import numpy as np
@@ -52,6 +53,8 @@ class _Lane:
     def __init__(self, device: torch.device) -> None:
         self.runner = BatchRunner(device)
         self.waiting: queue.Queue[_Item | None] = queue.Queue(WAITING_SPANS)
+        # Metal has one command buffer, which two threads may not fill at once.
+        self.turn = threading.Lock() if device.type == "mps" else nullcontext()
         self.thread = threading.Thread(target=self._serve, name=str(device), daemon=True)
         self.thread.start()
 
@@ -60,7 +63,8 @@ class _Lane:
         while item is not None:
             batch, following = self._gather(item)
             try:
-                self._run(batch)
+                with self.turn:
+                    self._run(batch)
             except Exception as error:  # raised again in whoever waits for the result
                 for failed in batch:
                     failed.future.set_exception(error)
@@ -96,10 +100,14 @@ class AcceleratorEngine(Engine):
         self.device, self.workers = devices[0].type, workers
         self._lanes = [_Lane(device) for device in devices]
         self._turns = itertools.count()
+        # cuDNN would run "float32" convolutions with 10-bit mantissas. The setting is the whole process's.
+        self._settings = ExitStack()
+        self._settings.enter_context(torch.backends.cudnn.flags(enabled=True, allow_tf32=False))
 
     def submit(self, work: Work, span: Span) -> Future[Encoded]:
         lane = self._lanes[next(self._turns) % len(self._lanes)]
-        waves = cut_on_device(span, work.window_s, work.views, lane.runner.device)
+        with lane.turn:
+            waves = cut_on_device(span, work.window_s, work.views, lane.runner.device)
         future: Future[Encoded] = Future()
         lane.waiting.put(_Item(work, waves, (span.end_s - span.start_s).astype(np.float32), future))
         return future
@@ -111,3 +119,4 @@ class AcceleratorEngine(Engine):
         for lane in self._lanes:
             lane.waiting.put(None)
             lane.thread.join()
+        self._settings.close()

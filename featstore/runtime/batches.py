@@ -41,7 +41,9 @@ class BatchRunner:
             try:
                 parts.append(self._encode(work, windows[done : done + size], size))
                 done += size
-            except torch.OutOfMemoryError as error:
+            except RuntimeError as error:
+                if not isinstance(error, torch.OutOfMemoryError) and "MPS backend out of memory" not in str(error):
+                    raise
                 if size == 1:
                     raise UsageError(f"{self.device} has too little free memory. Use --device cpu.") from error
                 self._batch_s /= 2
@@ -52,17 +54,19 @@ class BatchRunner:
         count = len(windows)
         rows = torch.arange(size, device=self.device).clamp(max=count - 1)
         padded = Windows(work.window_s, {view: w[rows] for view, w in windows.waves.items()}, windows.real_s[rows])
-        # cuDNN would otherwise run "float32" convolutions with 10-bit mantissas.
-        with torch.inference_mode(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-            computed = work.compute(padded, lambda _, precision: partial(self._run, precision))
+        with torch.inference_mode():
+            computed = work.compute(padded, lambda _, precision: partial(self._run, precision, count))
             return {
                 path: (values[:count] if path == ACTIVITY else values[:count].half()).contiguous().cpu().numpy()
                 for path, values in computed.items()
             }
 
-    def _run(self, precision: str, network: Network, inputs: Tensor) -> Tensor:
+    def _run(self, precision: str, count: int, network: Network, inputs: Tensor) -> Tensor:
         if network not in self._modules:
             self._modules[network] = with_packed_stem(network.build(), colours=inputs.shape[1]).to(self.device)
+        if network.open_on_cpu:  # an ONNX file runs row by row, so padding would only cost time
+            outputs = self._modules[network](inputs[:count])
+            return outputs[torch.arange(len(inputs), device=self.device).clamp(max=count - 1)]
         # Autocast keeps the norms, and so the residual stream, in float32. Front ends stay outside it.
         with torch.autocast(self.device.type, torch.float16, enabled=precision == "fp16"):
             return self._modules[network](inputs).float()

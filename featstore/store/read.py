@@ -40,7 +40,7 @@ class Store:
 
     >>> store = Store("features.zarr")
     >>> store.features("denoised", store.recordings[0].rows).shape
-    (10, 256, 8)
+    (10, 512, 4)
     """
 
     def __init__(self, path: StrPath = DEFAULT_STORE) -> None:

@@ -12,6 +12,7 @@ from heads.data.claims import claim_segments
 from heads.data.groups import group_from_path, number_groups
 from heads.data.matching import RecordingFinder
 from heads.labels import Event, Labels, class_key
+from heads.labels.folders import folder_splits
 from heads.models.background import BACKGROUND, species_mask
 
 
@@ -84,6 +85,7 @@ def find_examples(
     valid, segments = store.valid(*entries), store.segments
     background = next((event.label for event in labels.events if class_key(event.label) == BACKGROUND), BACKGROUND)
     by_folder = _folder_sides(store, by_recording)
+    by_name = folder_splits([store.audio_path(store.recordings[i]) for i in by_recording]) if by_folder else {}
     left_out: dict[str, list[str]] = defaultdict(list)
     found: list[_Run] = []
     for index, events in by_recording.items():
@@ -95,7 +97,8 @@ def find_examples(
         if len(splits := {event.split for event in events if event.label} or {e.split for e in events}) > 1:
             raise UsageError(f"'{recording.path}' is in both the train and the test split. Keep it on one side.")
         if not events:  # an empty table says nothing of its side, so its folder must
-            splits = {by_folder.get(store.audio_path(recording).parent, "")}
+            path = store.audio_path(recording)
+            splits = {by_folder.get(path.parent) or by_name.get(path, "")}
         columns = segments.start_s[rows], segments.end_s[rows], segments.activity[rows]
         claimed, late = claim_segments(events, *columns, complete=complete or not events)
         for event in late:

@@ -20,7 +20,9 @@ def group_from_path(path: str, group_by: str) -> str:
     except re.error as error:
         raise UsageError(f"--group-by '{group_by}' is no regular expression ({error}). Try '^[^_]+'.") from error
     if not found:
-        raise UsageError(f"--group-by '{group_by}' does not match '{file.name}'. Give a pattern that fits every name.")
+        raise UsageError(
+            f"--group-by '{group_by}' does not match '{file.name}'. Train with a pattern that fits every name."
+        )
     return found[1] if found.groups() else found[0]
 
 

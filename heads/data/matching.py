@@ -66,4 +66,4 @@ def _same_file(path: Path, stored: Path) -> bool:
     """The same file by a link or as a copy; or the stored one has gone, and this is where it went."""
     if not stored.exists():
         return stored.parent.name == path.parent.name
-    return filecmp.cmp(path, stored)
+    return filecmp.cmp(path, stored, shallow=False)

@@ -49,6 +49,7 @@ def _read_file(path: Path, stored: dict[Path, Recording], class_from: str | None
     sheet, audio = read_sheet(path, class_from), Audio(stored, files_in(path.parent, AUDIO_SUFFIXES))
     labels = join_sheets([sheet], audio, path.parent, keep_names=class_from != "folder")
     take_classes(labels, audio, class_from)
+    split_by_folder(labels)
     return labels
 
 

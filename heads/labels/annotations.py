@@ -10,6 +10,7 @@ from heads.labels.events import Labels, Sheet, class_key
 from heads.labels.folders import class_paths, folder_splits
 from heads.labels.names import class_from_name, is_column
 from heads.labels.pairing import Audio, recording_name
+from heads.models.background import is_background
 
 
 def join_sheets(sheets: list[Sheet], audio: Audio, folder: Path, *, keep_names: bool = False) -> Labels:
@@ -76,7 +77,10 @@ def take_classes(labels: Labels, audio: Audio, class_from: str | None) -> None:
         classes = {path: in_folders.get(path, "" if in_folders else path.parent.name) for path in _paths(labels)}
     else:
         classes = {path: class_from_name(path, class_from) for path in _paths(labels)}
-    labels.events = [replace(event, label=classes[labels.folder / event.file]) for event in labels.events]
+    labels.events = [  # a box around noise is not the recording's species
+        event if is_background(event.label) else replace(event, label=classes[labels.folder / event.file])
+        for event in labels.events
+    ]
     labels.source = f"each recording's {class_from}, and times from {labels.source.partition(' of ')[2]}"
 
 
@@ -86,7 +90,7 @@ def check_plain(labels: Labels, audio: Audio, column: str) -> None:
     in_folders = _folder_classes(labels, audio)
     for event in labels.events if len(set(in_folders.values())) > 1 else []:
         folder = in_folders.get(labels.folder / event.file)
-        if event.label and folder and class_key(event.label) != class_key(folder):
+        if event.label and folder and not is_background(event.label) and class_key(event.label) != class_key(folder):
             raise UsageError(
                 f"annotations and folders disagree: {event.origin} says '{event.label}' in the folder '{folder}'."
                 f"\n{cure}"

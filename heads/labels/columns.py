@@ -16,7 +16,7 @@ LABEL = [
     *["label", "species", "class", "commonname", "speciesname", "scientificname", "speciescode", "labelspecies"],
     *["annotation", "tag", "soundtype", "manualid", "autoid", "top1match"],
 ]
-DETECTOR = {"score", "confidence", "autoid", "top1match"}
+DETECTOR = {"score", "bestscore", "confidence", "autoid", "top1match"}
 # Raven's own columns, its measurements (which end in a unit) and free remarks.
 NOT_A_CLASS = re.compile(r"(selection|view|channel|notes?|comments?|remarks?)$|(begin|end|delta) |.*\(.*\)$", re.I)
 

@@ -1,5 +1,6 @@
 """Labels from a CSV file."""
 
+import re
 from pathlib import Path
 
 from featstore import UsageError, name_some
@@ -12,6 +13,9 @@ KIND = "CSV"
 # A bare "offset" is the end beside an onset, and the start in Kaleidoscope's tables.
 START = ["starts", "start", "starttime", "starttimes", "startsec", "onsets", "onset", "begin", "begintimes", "offset"]
 END = ["ends", "end", "endtime", "endtimes", "endsec", "offsets", "stop", "offset"]
+START += ["startseconds", "startsecs", "starttimesec", "starttimeseconds", "begintime", "tstart", "tmin"]
+END += ["endseconds", "endsecs", "endtimesec", "endtimeseconds", "stoptime", "tend", "tmax"]
+LIKE_A_START, LIKE_AN_END = re.compile("(start|begin|onset)(?!date)"), re.compile("(end|stop)(?!date)")
 DURATION = ["durations", "duration"]
 
 
@@ -27,6 +31,11 @@ def read_csv(path: Path, text: str, class_from: str | None) -> Sheet | None:
     duration = table.find(DURATION) if start is not None and end is None else None
     if (start is None) != (end is None and duration is None):
         raise UsageError(f"'{path}' has only one of the columns `start_s` and `end_s`. Give both, or neither.")
+    if start is None and all(any(map(like.search, table.keys)) for like in (LIKE_A_START, LIKE_AN_END)):
+        raise UsageError(
+            f"'{path}' seems to have start and end columns under unknown names. "
+            "Name them `start_s` and `end_s` if they are seconds into the file; else delete them."
+        )
     columns = {"file": table.find(FILE), "label": label, "start": start, "end": end, "duration": duration}
     columns |= {name: table.find([name]) for name in ("group", "split")}
 

@@ -16,10 +16,8 @@ from matplotlib.lines import Line2D
 from threadpoolctl import threadpool_limits
 
 from featstore import replacing
+from heads.report.files import FORMATS, PLOT_NAMES, PLOTS_FOLDER, remove_report
 
-PLOTS_FOLDER = "plots"
-PLOT_NAMES = ("confusion", "confusion-closest", "tsne", "learning-curves", "ranking")
-FORMATS = ("svg", "pdf")
 PIXELS_PER_INCH = 112  # on the page, where 9-point text then matches the tables
 INK, GREY, RULE, ACCENT, AMBER = "#1c2a2e", "#5d6d72", "#dde4e3", "#0b6e69", "#9a5b00"
 COLOURS = (
@@ -102,9 +100,7 @@ class PlotFolder:
 def plotting(folder: Path, mark: str = "") -> Iterator[PlotFolder]:
     """Remove an earlier report's plots, and draw in our style whatever the user's matplotlibrc says."""
     plots = PlotFolder(folder / PLOTS_FOLDER, mark)
-    for name in PLOT_NAMES:
-        for suffix in FORMATS:
-            (plots.path / f"{name}.{suffix}").unlink(missing_ok=True)
+    remove_report(folder)
     installed = {font.name for font in fontManager.ttflist}
     fonts = [name for name in (*LATIN_FONTS, *OTHER_FONTS) if name in installed]
     style = STYLE | {"font.family": [*fonts, "sans-serif"]}

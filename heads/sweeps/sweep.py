@@ -15,6 +15,7 @@ from heads.data.loading import load_examples
 from heads.data.splits import Split, draw, fixed_split
 from heads.metrics import Scored
 from heads.outputs import check_output_folder, write_json
+from heads.report.files import remove_report
 from heads.sweeps.grid import Configuration, cross, listed
 from heads.sweeps.presets import PRESETS, Preset
 from heads.sweeps.results import Run, Showcase, Sweep
@@ -107,6 +108,7 @@ def sweep(
         [name for index, name in enumerate(examples.classes) if index not in tested],
     )
     if folder:
+        remove_report(folder)
         write_results(folder / "results.csv", runs, result.optimistic)
         if report:
             from heads.report.sweep_report import write_sweep_report  # matplotlib is slow to import

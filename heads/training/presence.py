@@ -15,6 +15,7 @@ MOST_ROWS = 600
 STRENGTH = 0.1
 # On a scale where calls lie at 1 and noise at -1.
 STEEPNESS, USUAL_BOUNDARY, BOUNDARY_LIMITS = 8.0, 0.0, (-0.2, 0.35)
+FEWEST_ROWS_TO_SCALE = 4  # fewer calls have no spread to speak of, so the noises lend theirs
 MISSED_SHARE = 0.03  # of the labelled segments of unseen recordings; many of those hold no call either
 
 
@@ -27,7 +28,11 @@ def with_presence(model: Model, data: Dataset, rows: np.ndarray, noise: list[np.
     calls = np.sort(np.random.default_rng(seed).permutation(calls)[:MOST_ROWS])
     data = data[calls]
     label, count = data.examples.label, len(calls)
-    scaling = fit_scaling(data.features, label, np.ones(len(noise)))
+    if count >= FEWEST_ROWS_TO_SCALE:
+        scaling = fit_scaling(data.features, label, np.ones(len(noise)))
+    else:
+        both = [np.r_[flat(values), flat(others)] for values, others in zip(data.features, noise, strict=True)]
+        scaling = fit_scaling(both, np.zeros(len(both[0]), int), np.ones(len(noise)))
     means, scales, parts = [], [], []
     for index, (values, others) in enumerate(zip(data.features, noise, strict=True)):
         weight = model.preparation[f"branch{index}.weight"] / values.shape[1] ** 0.5

@@ -13,6 +13,7 @@ from heads.data.examples import Examples
 from heads.head import Head
 from heads.metrics import Scored, summarise
 from heads.outputs import write_json
+from heads.report.files import remove_report
 from heads.score_metrics import Calibrations, score_figures
 
 log = logging.getLogger("heads")
@@ -27,6 +28,7 @@ class Training:
     held_out: Scored | None  # None if no class has two groups
 
     def save(self, folder: Path, store: Store, *, report: bool) -> None:
+        remove_report(folder)
         self.head.save(folder)
         write_json(folder / "metrics.json", self.metrics)
         if report:

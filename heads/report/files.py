@@ -1,0 +1,15 @@
+"""The files that make up a report."""
+
+from pathlib import Path
+
+PLOTS_FOLDER = "plots"
+PLOT_NAMES = ("confusion", "confusion-closest", "tsne", "learning-curves", "ranking")
+FORMATS = ("svg", "pdf")
+
+
+def remove_report(folder: Path) -> None:
+    """An earlier report must not stand beside new results."""
+    (folder / "report.html").unlink(missing_ok=True)
+    for name in PLOT_NAMES:
+        for suffix in FORMATS:
+            (folder / PLOTS_FOLDER / f"{name}.{suffix}").unlink(missing_ok=True)
