@@ -14,6 +14,7 @@ demo: export DEMO_AUDIO := $(or $(value AUDIO),demo/synthetic-songs)
 demo: $(INSTALLED)
 	@$(if $(value AUDIO),,$(BIN)/python examples/synthetic_songs.py demo/synthetic-songs)
 	@$(BIN)/python examples/end_to_end.py "$$DEMO_AUDIO"
+	@$(if $(value AUDIO),,echo "These songs are synthetic. For real figures: make demo AUDIO=your/class/folders")
 
 test: $(INSTALLED)
 	$(BIN)/pytest -q -n 2 --dist loadfile

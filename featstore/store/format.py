@@ -14,7 +14,7 @@ from featstore.errors import UsageError
 
 FORMAT, FORMAT_VERSION = "featstore", 1
 DEFAULT_STORE = "features.zarr"
-CHUNK_BYTES, SHARD_BYTES = 1 << 18, 1 << 22
+CHUNK_BYTES, SHARD_BYTES = 1 << 18, 1 << 21
 COLUMN_CHUNK_ROWS = 1 << 13
 COLUMN_SHARD_ROWS = 1 << 17
 AXES = {
