@@ -40,5 +40,5 @@ def torch_device(name: str) -> "torch.device":
 
     from featstore.runtime.accelerator import find_devices
 
-    accelerators = [] if name.lower() == "cpu" else find_devices(name.lower())
+    accelerators = find_devices(name.lower())
     return accelerators[0] if accelerators else torch.device("cpu")

@@ -34,11 +34,16 @@ def load_dataset(store: Store, entries: list[str], examples: Examples) -> Datase
     return Dataset(examples, [read_features(store, entry, examples.row) for entry in entries])
 
 
+def listed(values: str | Iterable[str]) -> list[str]:
+    """ "a,b" and ["a", "b"] are the same list."""
+    texts = [values] if isinstance(values, str) else values
+    return list(dict.fromkeys(item.strip().lower() for text in texts for item in text.split(",") if item.strip()))
+
+
 def choose_entries(store: Store, features: str | Iterable[str], fusion: str | None) -> list[str]:
     """The named entries, or by default the main entry of each of the store's backbones."""
-    listed = [features] if isinstance(features, str) else features
-    named = [name.strip().lower() for names in listed for name in names.split(",") if name.strip()]
-    entries = list(dict.fromkeys(named)) or store.backbones
+    named = listed(features)
+    entries = [*named] or store.backbones
     if not (named or fusion):
         entries += [entry for entry in ALSO_BY_DEFAULT if entry in store.entries]
     for entry in entries:

@@ -17,10 +17,6 @@ def softmax(logits: Array) -> Array:
     return np.exp(log_softmax(logits)) if isinstance(logits, np.ndarray) else logits.softmax(dim=-1)
 
 
-def probabilities(logits: np.ndarray, gain: float) -> np.ndarray:
-    return softmax(logits * gain)
-
-
 def fit_gain(
     logits: np.ndarray, label: np.ndarray, groups: int, offsets: np.ndarray | float = 0.0
 ) -> tuple[float, float]:

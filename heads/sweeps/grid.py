@@ -21,12 +21,6 @@ class Configuration:
         return self.design.fusion if len(self.entries) > 1 else "none"
 
 
-def listed(values: str | Iterable[str]) -> list[str]:
-    """ "a,b" and ["a", "b"] are the same list."""
-    texts = [values] if isinstance(values, str) else values
-    return list(dict.fromkeys(item.strip().lower() for text in texts for item in text.split(",") if item.strip()))
-
-
 def cross(store: Store, features: Iterable[str], fusions: list[str], classifiers: list[str]) -> list[Configuration]:
     """Each set of features with each fusion and classifier that suits it.
 

@@ -10,13 +10,14 @@ import numpy as np
 from tqdm import tqdm
 
 from featstore import DEFAULT_STORE, Store, StrPath, UsageError, encoding_ms, name_some
+from heads.data.dataset import listed
 from heads.data.examples import Examples
 from heads.data.loading import load_examples
 from heads.data.splits import Split, draw, fixed_split
 from heads.metrics import Scored
 from heads.outputs import check_output_folder, write_json
 from heads.report.files import remove_report
-from heads.sweeps.grid import Configuration, cross, listed
+from heads.sweeps.grid import Configuration, cross
 from heads.sweeps.presets import PRESETS, Preset
 from heads.sweeps.results import Run, Showcase, Sweep
 from heads.sweeps.runner import Runner
