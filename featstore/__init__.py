@@ -5,6 +5,7 @@ from featstore.audio.clip import read_clip
 from featstore.audio.cut import Grid
 from featstore.audio.facts import read_facts
 from featstore.audio.find import AUDIO_SUFFIXES, absolute, portable_path, walk
+from featstore.cores import one_blas_thread
 from featstore.datasets import fetch
 from featstore.errors import AudioError, UsageError, name_some, nothing_readable
 from featstore.extraction.run import Extraction
@@ -16,6 +17,7 @@ from featstore.signature import Signature
 from featstore.store.export import export
 from featstore.store.format import DEFAULT_STORE, Recording
 from featstore.store.read import Store
+from featstore.store.scan import scan
 from featstore.store.upkeep import compact, remove
 from featstore.store.verify import verify
 from featstore.trainable import blank_encoder, pretrained_encoders, torch_device
@@ -43,12 +45,14 @@ __all__ = [
     "imagenet_layer",
     "name_some",
     "nothing_readable",
+    "one_blas_thread",
     "portable_path",
     "pretrained_encoders",
     "read_clip",
     "read_facts",
     "remove",
     "replacing",
+    "scan",
     "torch_device",
     "verify",
     "walk",

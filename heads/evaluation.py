@@ -79,8 +79,7 @@ def evaluate(
 
 
 def _score(scorer: Scorer, store: Store, examples: Examples) -> Scored:
-    order, step = np.argsort(examples.row), scorer.block_rows(store)  # in the store's order, each chunk is read once
-    blocks = [
-        scorer.stored_logits(store, rows) for rows in np.split(examples.row[order], range(step, len(order), step))
-    ]
+    order, step = np.argsort(examples.row), store.block_rows(scorer.paths)  # in this order, each chunk is read once
+    parts = np.split(examples.row[order], range(step, len(order), step))
+    blocks = [scorer.logits(list(store.block(scorer.paths, rows).values())) for rows in parts]
     return Scored(examples, np.concatenate(blocks)[np.argsort(order)])

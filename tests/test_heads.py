@@ -57,7 +57,7 @@ def test_class_folders_to_species_with_the_head_folder_alone(project, run):
 
 @pytest.mark.parametrize("per", ["segment", "recording"])
 def test_audio_and_store_give_the_same_answers(project, run, per, monkeypatch):
-    monkeypatch.setattr("heads.prediction.sources.READ_BYTES", 25_000)  # blocks that end inside recordings
+    monkeypatch.setattr("featstore.store.read.READ_BYTES", 25_000)  # blocks that end inside recordings
     run("heads train --fusion shared")
     from_store = run(f"heads predict --store features.zarr --per {per}")
     assert from_store.stdout == run(f"heads predict audio --per {per} --device cpu").stdout

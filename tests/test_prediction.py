@@ -17,8 +17,8 @@ from synthetic_songs import SINGERS, sing
 
 import featstore
 import heads
+from featstore.arrays import widen
 from heads.models.network import Network
-from heads.prediction.sources import _widen
 
 WHISTLER, TRILLER, CHIPPER = list(SINGERS)[:3]
 
@@ -56,7 +56,7 @@ def test_several_heads_share_a_pass_and_answer_as_they_do_alone(trained, run, mo
 def test_every_finite_half_is_widened_exactly():
     halves = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
     halves = halves[np.isfinite(halves)]
-    assert _widen(halves).tobytes() == halves.astype(np.float32).tobytes()
+    assert widen(halves).tobytes() == halves.astype(np.float32).tobytes()
 
 
 def test_thresholds_turn_weak_answers_into_none(trained, run):

@@ -1,6 +1,5 @@
 """What every device offers: spans in, arrays out."""
 
-import os
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
@@ -16,6 +15,7 @@ from featstore.audio.windows import View, Windows
 from featstore.backbones.base import Backbone, Run
 from featstore.backbones.denoised import activity_db
 from featstore.backbones.spectra import BIRD_BAND
+from featstore.cores import usable_cpus
 from featstore.errors import UsageError
 
 ACTIVITY = "segments/activity"
@@ -64,10 +64,6 @@ class Engine(ABC):
 
     def encode(self, work: Work, span: Span) -> Encoded:
         return self.submit(work, span).result()
-
-
-def usable_cpus() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def open_engine(device: str, workers: int | None) -> Engine:

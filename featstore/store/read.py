@@ -22,7 +22,7 @@ from featstore.store.column import DECODING_ERRORS, damaged
 from featstore.store.format import DEFAULT_STORE, SEGMENT_COLUMNS, Recording, check_attributes
 from featstore.store.spares import SPARE_ROOT
 
-READ_BYTES = 32 << 20
+READ_BYTES = 16 << 20
 
 
 @dataclass(frozen=True)
@@ -169,6 +169,11 @@ class Store:
         """How many rows of these arrays to read at once."""
         row_bytes = sum(math.prod(array.shape[1:]) * array.dtype.itemsize for array in map(self.array, paths))
         return max(1, READ_BYTES // row_bytes)
+
+    def block(self, paths: Iterable[str], rows: slice | np.ndarray) -> dict[str, np.ndarray]:
+        """The `features` of these rows in several arrays, by their paths."""
+        parts = (path.rpartition("/") for path in paths)
+        return {f"{entry}/{array}": self.features(entry, rows, array=array) for entry, _, array in parts}
 
     def read(self, path: str, rows: slice | np.ndarray = slice(None)) -> np.ndarray:
         """Rows of any array as they are, fill values included."""

@@ -1,25 +1,21 @@
 """Logits for each recording, from a store or straight from audio, in one shape. All heads share one pass."""
 
 import logging
-import math
 import os
-from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, closing
-from functools import cache
+from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 import featstore
-from featstore import AudioError, Grid, Signature, Store, StrPath, UsageError, name_some
+from featstore import AudioError, Grid, Signature, Store, StrPath, UsageError, name_some, one_blas_thread, scan
+from featstore.arrays import widen
 from heads.head import Head
 
 log = logging.getLogger("heads")
-READ_BYTES, MOST_THREADS = 16 << 20, 4
 CACHE_BYTES, LEAST_ROWS = 1 << 20, 64
 
 
@@ -69,46 +65,9 @@ class Scorer:
         if self.head.encoders:
             return self.head.model.logits(self._encoders.features(inputs))
         size = max(LEAST_ROWS, CACHE_BYTES // sum(4 * values[0].size for values in inputs))
-        parts = ([_widen(values[row : row + size]) for values in inputs] for row in range(0, len(inputs[0]), size))
-        with _one_blas_thread():
+        parts = ([widen(values[row : row + size]) for values in inputs] for row in range(0, len(inputs[0]), size))
+        with one_blas_thread():
             return np.concatenate(list(map(self.head.model.logits, parts)))
-
-    def block_rows(self, store: Store) -> int:
-        return _block_rows(store, self.paths)
-
-    def stored_logits(self, store: Store, rows: np.ndarray | slice) -> np.ndarray:
-        return _score([self], _read(store, self.paths, rows))[0]
-
-
-_controller = cache(ThreadpoolController)  # finding the libraries takes milliseconds
-
-
-def _one_blas_thread() -> AbstractContextManager:
-    """Small products gain nothing from threads, and on a busy computer lose a great deal."""
-    return _controller().limit(limits=1, user_api="blas")
-
-
-def _widen(values: np.ndarray) -> np.ndarray:
-    """Finite float16 -> float32, exactly. Moving the bits takes a third of the time of NumPy's own cast."""
-    if values.dtype != np.float16:
-        return values
-    bits = values.view(np.int16).astype(np.int32)
-    bits <<= 13
-    bits &= ~0x70000000  # the copies of the sign that reach into the exponent
-    widened = bits.view(np.float32)
-    widened *= np.float32(2.0**112)  # the difference between the exponents' biases
-    return widened
-
-
-def _block_rows(store: Store, paths: list[str]) -> int:
-    """How many rows to read at once."""
-    arrays = [store.array(path) for path in paths]
-    return max(1, READ_BYTES // sum(math.prod(array.shape[1:]) * array.dtype.itemsize for array in arrays))
-
-
-def _read(store: Store, paths: list[str], rows: np.ndarray | slice) -> dict[str, np.ndarray]:
-    parts = (path.rpartition("/") for path in paths)
-    return {f"{entry}/{array}": store.features(entry, rows, array=array) for entry, _, array in parts}
 
 
 def _score(scorers: list[Scorer], block: Mapping[str, np.ndarray]) -> list[np.ndarray]:
@@ -143,7 +102,10 @@ def from_store(heads: Head | Sequence[Head], store: Store, device: str = "auto")
     base = str(store.base)  # joined as text, which for many short recordings is far quicker
     facts = [(os.path.normpath(os.path.join(base, r.path)), r.sample_rate_hz, r.start_time, r.recorder) for r in ready]
     origins = _origins(facts, store.grid)
-    blocks = _scored_blocks([Scorer(head, device) for head in heads], store, [recording.rows for recording in ready])
+    scorers = [Scorer(head, device) for head in heads]
+    paths = list(dict.fromkeys(path for scorer in scorers for path in scorer.paths))
+    in_torch = any(head.encoders for head in heads)  # which has threads of its own
+    blocks = scan(store, paths, [r.rows for r in ready], partial(_score, scorers), threaded=not in_torch)
     held_rows, held = slice(0, 0), [np.empty(0)]
     for recording, origin in zip(ready, origins, strict=True):
         rows, parts = recording.rows, []
@@ -156,33 +118,6 @@ def from_store(heads: Head | Sequence[Head], store: Store, device: str = "auto")
         by_head = parts[0] if len(parts) == 1 else list(map(np.concatenate, zip(*parts, strict=True)))
         times = (segments.start_s[rows], segments.end_s[rows], segments.activity[rows])
         yield RecordingLogits(recording.path, origin, *times, by_head)
-
-
-def _scored_blocks(
-    scorers: list[Scorer], store: Store, wanted: list[slice]
-) -> Iterator[tuple[slice, list[np.ndarray]]]:
-    """Each thread reads and scores a block of its own, while earlier ones are being written."""
-    paths = list(dict.fromkeys(path for scorer in scorers for path in scorer.paths))
-    runs: list[slice] = []
-    for rows in wanted:
-        runs.append(slice(runs.pop().start, rows.stop) if runs and runs[-1].stop == rows.start else rows)
-    size = _block_rows(store, paths)
-    blocks = [slice(row, min(row + size, run.stop)) for run in runs for row in range(run.start, run.stop, size)]
-
-    def scored(rows: slice) -> tuple[slice, list[np.ndarray]]:
-        return rows, _score(scorers, _read(store, paths, rows))
-
-    if len(blocks) == 1 or any(scorer.head.encoders for scorer in scorers):  # torch has threads of its own
-        yield from map(scored, blocks)
-        return
-    threads = min(os.cpu_count() or 1, MOST_THREADS)
-    with _one_blas_thread(), ThreadPoolExecutor(threads, "score") as pool:
-        ahead: deque[Future[tuple[slice, list[np.ndarray]]]] = deque()
-        for rows in blocks:
-            ahead.append(pool.submit(scored, rows))
-            if len(ahead) > threads:
-                yield ahead.popleft().result()
-        yield from (future.result() for future in ahead)
 
 
 def _shared_signatures(heads: Sequence[Head]) -> dict[str, Signature]:
