@@ -1,0 +1,1 @@
+"""Labelling by ear, with a model that chooses what to ask next."""
