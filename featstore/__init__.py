@@ -14,6 +14,8 @@ from featstore.extraction.to_store import extract
 from featstore.files import StrPath, replacing
 from featstore.inspection import encoding_ms, imagenet_layer
 from featstore.signature import Signature
+from featstore.similar.hits import Hit
+from featstore.similar.searcher import search
 from featstore.store.export import export
 from featstore.store.format import DEFAULT_STORE, Recording
 from featstore.store.read import Store
@@ -28,6 +30,7 @@ __all__ = [
     "AudioError",
     "Extraction",
     "Grid",
+    "Hit",
     "Recording",
     "Signature",
     "Store",
@@ -53,6 +56,7 @@ __all__ = [
     "remove",
     "replacing",
     "scan",
+    "search",
     "torch_device",
     "verify",
     "walk",

@@ -1,0 +1,1 @@
+"""Finding the segments of a store that sound like a clip."""
