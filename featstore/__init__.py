@@ -1,6 +1,6 @@
 """Run frozen encoders over audio once, and keep the features in a Zarr store. It never sees a label."""
 
-from featstore import arrays
+from featstore import arrays, raven
 from featstore.audio.clip import read_clip
 from featstore.audio.cut import Grid
 from featstore.audio.facts import read_facts
@@ -22,6 +22,7 @@ from featstore.store.read import Store
 from featstore.store.scan import scan
 from featstore.store.upkeep import compact, remove
 from featstore.store.verify import verify
+from featstore.text import as_text, csv_cell, first_line, printable, tab_cell
 from featstore.trainable import blank_encoder, pretrained_encoders, torch_device
 
 __all__ = [
@@ -38,25 +39,31 @@ __all__ = [
     "UsageError",
     "absolute",
     "arrays",
+    "as_text",
     "blank_encoder",
     "compact",
+    "csv_cell",
     "encode",
     "encoding_ms",
     "export",
     "extract",
     "fetch",
+    "first_line",
     "imagenet_layer",
     "name_some",
     "nothing_readable",
     "one_blas_thread",
     "portable_path",
     "pretrained_encoders",
+    "printable",
+    "raven",
     "read_clip",
     "read_facts",
     "remove",
     "replacing",
     "scan",
     "search",
+    "tab_cell",
     "torch_device",
     "verify",
     "walk",

@@ -6,8 +6,6 @@ from typing import Any
 
 from featstore import UsageError, replacing
 
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-
 
 def check_output_folder(folder: Path, marker: str) -> None:
     """`marker` is the file by which an earlier result of the same kind is known."""
@@ -20,8 +18,3 @@ def check_output_folder(folder: Path, marker: str) -> None:
 def write_json(path: Path, content: Any) -> None:
     with replacing(path) as scratch:
         scratch.write_text(json.dumps(content, indent=1, ensure_ascii=False) + "\n", encoding="utf-8")
-
-
-def as_text(cell: str) -> str:
-    """Keep a spreadsheet from running a label or a file name as a formula."""
-    return f"'{cell}" if cell.startswith(FORMULA_STARTS) else cell

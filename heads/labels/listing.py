@@ -3,8 +3,8 @@
 import csv
 from typing import TextIO
 
+from featstore import as_text
 from heads.labels.events import Labels
-from heads.outputs import as_text
 
 
 def write_events(labels: Labels, stream: TextIO) -> None:

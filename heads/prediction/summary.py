@@ -6,9 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from featstore import StrPath, UsageError, replacing
+from featstore import StrPath, UsageError, csv_cell, first_line, replacing
 from heads.prediction.rows import Prediction
-from heads.prediction.tables import csv_cell, first_line
 from heads.prediction.timeline import Timeline
 
 RECORDINGS_FILE, SPECIES_FILE = "recordings.csv", "species.csv"

@@ -8,9 +8,8 @@ from typing import BinaryIO
 
 import numpy as np
 
-from heads.outputs import as_text
+from featstore import csv_cell, first_line, printable
 from heads.prediction.rows import Prediction
-from heads.report.labels import printable
 
 COLUMNS = {"segment": ["file", "start_s", "end_s", "label", "score"], "recording": ["file", "label", "score"]}
 EXTRA_COLUMNS = ["head", "clock_time", "recorder"]
@@ -19,11 +18,6 @@ PARQUET_MARK = {b"written_by": b"heads predict"}
 BLOCK_ROWS = 1 << 16
 SCORE_STEPS = 10_000
 Block = dict[str, list]
-
-
-def first_line(path: Path) -> str:
-    with path.open("rb") as file:
-        return file.readline(500).decode("utf-8-sig", "replace").strip()
 
 
 def extras(prediction: Prediction) -> Block:
@@ -53,12 +47,6 @@ def _blocks(predictions: Iterable[Prediction], per: str, least_rows: int) -> Ite
             yield block
             block = {name: [] for name in block}
     yield block
-
-
-@lru_cache(maxsize=1 << 12)
-def csv_cell(text: str) -> str:
-    cell = as_text(printable(text))
-    return '"{}"'.format(cell.replace('"', '""')) if '"' in cell or "," in cell else cell
 
 
 _time_cell = lru_cache(maxsize=1 << 16)(repr)  # files share their times, and printing a float is slow

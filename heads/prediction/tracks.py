@@ -5,23 +5,14 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
-from heads.outputs import as_text
+from featstore import first_line, raven, tab_cell
 from heads.prediction.rows import Prediction
-from heads.prediction.tables import EXTRA_COLUMNS, extras, first_line
-from heads.report.labels import printable
+from heads.prediction.tables import EXTRA_COLUMNS, extras
 
 # Raven's seven come first. The rest are named as in BirdNET's tables, for the tools that read those.
-RAVEN_COLUMNS = [
-    *["Selection", "View", "Channel", "Begin Time (s)", "End Time (s)", "Low Freq (Hz)", "High Freq (Hz)"],
-    *["Common Name", "Confidence", "Begin File", "Begin Path", "File Offset (s)"],
-]
+RAVEN_COLUMNS = [*raven.BOX_COLUMNS, "Common Name", "Confidence", *raven.FILE_COLUMNS]
 RAVEN_EXTRAS = {name: name.replace("_", " ").title() for name in EXTRA_COLUMNS}
 AUDACITY_LINE = re.compile(rb"\d+\.\d{6}\t\d+\.\d{6}\t[^\t]*\t[01]\.\d{4}\r?\n")
-
-
-def _cell(text: str) -> str:
-    """Neither program has quoting, so a cell must not hold a tab, nor open a quotation in a spreadsheet."""
-    return f"'{printable(text)}" if text.startswith('"') else as_text(printable(text))
 
 
 def _write(lines: Iterable[Sequence[str]], stream: BinaryIO) -> None:
@@ -40,13 +31,12 @@ def write_raven(predictions: Iterable[Prediction], _per: str, stream: BinaryIO) 
         if names is None:
             names = list(further)
             lines.append(RAVEN_COLUMNS + [RAVEN_EXTRAS[name] for name in names])
-        channel, band = str(found.origin.channel or 1), ["0", f"{found.origin.sample_rate_hz / 2:g}"]
-        file = [_cell(Path(found.file).name), _cell(found.origin.path)]
+        origin = found.origin
         for row, (start_s, end_s, label, score) in enumerate(_hits(found)):
-            times = [f"{elapsed_s + start_s:.6f}", f"{elapsed_s + end_s:.6f}"]
-            answer = [_cell(label), f"{score:.4f}", *file, f"{start_s:.6f}"]
-            rest = [_cell(further[name][row]) if name in further else "" for name in names]
-            lines.append([str(selections + row + 1), "Spectrogram 1", channel, *times, *band, *answer, *rest])
+            times_s = (elapsed_s + start_s, elapsed_s + end_s)
+            box = raven.box_cells(selections + row + 1, origin.channel, *times_s, origin.sample_rate_hz)
+            rest = [tab_cell(further[name][row]) if name in further else "" for name in names]
+            lines.append([*box, tab_cell(label), f"{score:.4f}", *raven.file_cells(origin.path, start_s), *rest])
         _write(lines, stream)
         selections, elapsed_s = selections + len(found.label), elapsed_s + found.duration_s
     if names is None:
@@ -64,7 +54,8 @@ def write_audacity(predictions: Iterable[Prediction], _per: str, stream: BinaryI
         heads = [f" ({head})" for head in found.head or []] or [""] * len(found.label)
         hits = zip(_hits(found), heads, strict=True)
         _write(
-            ([f"{a:.6f}", f"{b:.6f}", _cell(label + by), f"{score:.4f}"] for (a, b, label, score), by in hits), stream
+            ([f"{a:.6f}", f"{b:.6f}", tab_cell(label + by), f"{score:.4f}"] for (a, b, label, score), by in hits),
+            stream,
         )
 
 

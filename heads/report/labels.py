@@ -1,16 +1,11 @@
-"""Making any label or file name safe to show, and short enough for a plot."""
+"""Making any label or file name short enough for a plot."""
 
 import unicodedata
 from collections import Counter
 
+from featstore import printable
+
 MOST_COLUMNS = 32
-
-
-def printable(text: str) -> str:
-    """Replace what XML or UTF-8 cannot hold: control characters, and the stray bytes of a file name."""
-    if text.isprintable():
-        return text
-    return "".join("\ufffd" if unicodedata.category(c) in ("Cc", "Cs") or c in "\ufffe\uffff" else c for c in text)
 
 
 def shorten(names: list[str], most_columns: int = MOST_COLUMNS) -> list[str]:

@@ -6,9 +6,8 @@ from typing import Any
 
 import jinja2
 
-from featstore import name_some, replacing
+from featstore import name_some, printable, replacing
 from heads.report.intervals import DRAWS
-from heads.report.labels import printable
 from heads.report.plots import FORMATS, PLOTS_FOLDER
 from heads.text import FIGURE_TITLES, SEGMENT_TITLES
 
