@@ -15,7 +15,7 @@ from test_extract import TAKE, by_path, write_song
 import featstore
 from featstore import Store, UsageError
 from featstore.extraction import pipeline, recorder
-from featstore.store import access, column, format, write
+from featstore.store import column, format, shards, write
 
 SETTINGS = {"window_s": 0.25, "precision": "int8", "device": "cpu"}
 
@@ -121,22 +121,22 @@ def test_a_full_disk_is_named_and_costs_nothing_committed(project, monkeypatch, 
 
 
 def test_a_reader_keeps_its_commit_while_a_writer_replaces_the_shard_under_it(project, monkeypatch):
-    store, get, reads = Store(), access.SteadyStore.get, []
+    store, checked, reads = Store(), shards._checked, []
     expected = store.features("denoised", slice(0, 2))
     write_song("audio/new.wav", 40.0)
     shutil.copytree("features.zarr", "later.zarr")
     featstore.extract(store="later.zarr", backbones="denoised")
 
-    async def get_then_replace(self, key, *arguments, **more):
-        content = await get(self, key, *arguments, **more)
+    def read_then_replace(*arguments):
+        content = checked(*arguments)
         if not reads:  # that was the index
-            os.replace(Path("later.zarr", key), Path("features.zarr", key))
-        reads.append(key)
+            os.replace("later.zarr/denoised/features/c/0/0/0", "features.zarr/denoised/features/c/0/0/0")
+        reads.append(content)
         return content
 
-    monkeypatch.setattr(access.SteadyStore, "get", get_then_replace)
+    monkeypatch.setattr(shards, "_checked", read_then_replace)
     np.testing.assert_array_equal(store.features("denoised", slice(0, 2)), expected)
-    assert len(reads) == 3  # the index, and after the refused chunk the index and the chunk again
+    assert len(reads) == 2
     assert store.segment_count == len(store.valid("denoised")) == 54
 
 

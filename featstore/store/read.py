@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
@@ -10,16 +10,16 @@ from typing import Any
 
 import numpy as np
 import zarr
-from zarr.storage import StorePath
 
 from featstore.audio.cut import Grid
 from featstore.audio.find import absolute
 from featstore.errors import UsageError
 from featstore.files import StrPath
 from featstore.signature import Signature
-from featstore.store.access import ShardReplaced, SteadyStore, is_url, object_store, unreachable
 from featstore.store.column import DECODING_ERRORS, damaged
 from featstore.store.format import DEFAULT_STORE, SEGMENT_COLUMNS, Recording, check_attributes
+from featstore.store.remote import is_url, object_store, unreachable
+from featstore.store.shards import is_as_created, read_rows
 from featstore.store.spares import SPARE_ROOT
 
 READ_BYTES = 16 << 20
@@ -59,6 +59,7 @@ class Store:
         if root is None and self._remote:
             raise self._absent()
         self._root = zarr.group() if root is None else root
+        self._arrays: dict[str, zarr.Array] = {}
         self.attributes: dict[str, Any] = dict(self._root.attrs)
         check_attributes(self.attributes, path)
         self.grid = Grid(**{f.name: self.attributes[f.name] for f in fields(Grid) if f.name in self.attributes})
@@ -73,11 +74,11 @@ class Store:
         return self.array("segments/recording").shape[0]
 
     def array(self, path: str) -> zarr.Array:
-        if path not in self._root:
-            raise UsageError(f"'{self.name}' has no {path}. `featstore info` shows what it holds.")
-        array = self._root[path]
-        assert isinstance(array, zarr.Array)
-        return array
+        if path not in self._arrays:
+            if not isinstance(array := self._root.get(path), zarr.Array):
+                raise UsageError(f"'{self.name}' has no {path}. `featstore info` shows what it holds.")
+            self._arrays[path] = array
+        return self._arrays[path]
 
     def has_array(self, path: str) -> bool:
         return path in self._root
@@ -178,13 +179,15 @@ class Store:
     def read(self, path: str, rows: slice | np.ndarray = slice(None)) -> np.ndarray:
         """Rows of any array as they are, fill values included."""
         array = self.array(path)
-        if isinstance(rows, np.ndarray) and len(rows) and rows.dtype != bool and rows.max() >= array.shape[0]:
-            raise IndexError(f"row {rows.max()} is outside the {array.shape[0]} rows of {path}")
-        while True:
-            if not self._remote:
-                array = zarr.Array(zarr.AsyncArray(array.metadata, StorePath(SteadyStore(self.path), path)))
-            with suppress(ShardReplaced), self._reading(path):
+        rows = rows if isinstance(rows, slice) else np.asarray(rows)
+        if isinstance(rows, np.ndarray) and rows.dtype != bool:
+            outside = rows[(rows >= array.shape[0]) | (rows < -array.shape[0])]
+            if len(outside):
+                raise IndexError(f"row {outside[0]} is outside the {array.shape[0]} rows of {path}")
+        with self._reading(path):
+            if self._remote or not is_as_created(array):
                 return np.asarray(array.oindex[rows])
+            return read_rows(self.path / path, array, rows)
 
     @contextmanager
     def _reading(self, path: str) -> Iterator[None]:

@@ -16,10 +16,10 @@ from featstore.audio.find import absolute
 from featstore.errors import UsageError
 from featstore.files import StrPath
 from featstore.signature import Signature
-from featstore.store.access import is_url
 from featstore.store.column import Column, write_json
 from featstore.store.format import AXES, FORMAT, FORMAT_VERSION, SEGMENT_COLUMNS, Recording, create_array, read_json
 from featstore.store.read import Store
+from featstore.store.remote import is_url
 from featstore.store.spares import SPARE_ROOT, mirror
 
 GROUP = {"zarr_format": 3, "node_type": "group", "attributes": {}}
