@@ -8,7 +8,7 @@ import numpy as np
 
 from featstore import DEFAULT_STORE, Store, StrPath, UsageError, name_some
 from heads.data.examples import Examples
-from heads.data.loading import load_examples
+from heads.data.loading import load_examples, warn_of_unused_absent
 from heads.head import DEFAULT_HEAD, load_head
 from heads.labels import class_key
 from heads.metrics import Scored, summarise
@@ -40,8 +40,9 @@ def evaluate(
     loaded.check_store(opened)
     group_by = loaded.training["group_by"]
     examples, source = load_examples(
-        opened, labels, loaded.entries, group_by, class_from=class_from, complete=complete, fewest_classes=1
+        opened, labels, loaded.entries, group_by, class_from=class_from, complete=complete, head_classes=loaded.classes
     )
+    warn_of_unused_absent(examples, "these figures")
 
     hashes, group_names = set(loaded.training["recordings"]), set(map(class_key, loaded.training["groups"]))
     trained = [index for index in np.unique(examples.recording) if opened.recordings[index].content_hash in hashes]
@@ -60,7 +61,7 @@ def evaluate(
     known = np.array([index_of.get(class_key(name), quiet if is_background(name) else -1) for name in examples.classes])
     unknown = [name for name, index in zip(examples.classes, known, strict=True) if index < 0]
     others = None if examples.others is None else np.append(known, -1)[examples.others]
-    examples = replace(examples, classes=loaded.classes, label=known[examples.label], others=others)
+    examples = replace(examples, classes=loaded.classes, label=known[examples.label], others=others, absent=None)
     examples = examples[~seen & (examples.label >= 0)]
     if not len(examples):
         raise UsageError(f"the head knows none of {name_some(unknown)}. Use its names: {name_some(loaded.classes)}.")

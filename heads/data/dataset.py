@@ -18,6 +18,7 @@ class Dataset:
     examples: Examples
     features: list[np.ndarray]  # for each branch, (example, width) float16
     maps: tuple[MapShape, ...] = ()  # if the features are condensed maps, flattened
+    absent: "Dataset | None" = None  # of `examples.absent`; indexing drops it, so that no fit gets it unasked
 
     def __getitem__(self, which: np.ndarray) -> "Dataset":
         return Dataset(self.examples[which], [values[which] for values in self.features], self.maps)
@@ -31,7 +32,8 @@ def read_features(store: Store, entry: str, rows: np.ndarray) -> np.ndarray:
 
 
 def load_dataset(store: Store, entries: list[str], examples: Examples) -> Dataset:
-    return Dataset(examples, [read_features(store, entry, examples.row) for entry in entries])
+    absent = load_dataset(store, entries, examples.absent) if examples.absent else None
+    return Dataset(examples, [read_features(store, entry, examples.row) for entry in entries], absent=absent)
 
 
 def listed(values: str | Iterable[str]) -> list[str]:

@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from featstore import Store, UsageError, name_some
-from heads.data.claims import claim_segments
+from heads.data.claims import Claims, claim_segments, deny_segments
 from heads.data.groups import group_from_path, number_groups
 from heads.data.matching import RecordingFinder
 from heads.labels import Event, Labels, class_key
 from heads.labels.folders import folder_splits
-from heads.models.background import BACKGROUND, species_mask
+from heads.models.background import BACKGROUND, is_background, species_mask
 
 
 @dataclass(frozen=True)
@@ -33,12 +33,13 @@ class Examples:
     whole_file: np.ndarray  # true if the label was given to the file, and so may not hold for this segment
     split: np.ndarray  # "train", "test" or ""
     others: np.ndarray | None = None  # (example, any) the segment's other classes, or -1; None unless multi-label
+    absent: "Examples | None" = None  # segments that are not their `label`, and may be any other; indexing keeps all
 
     def __len__(self) -> int:
         return len(self.row)
 
     def __getitem__(self, which: np.ndarray | slice) -> "Examples":
-        columns = {field.name: getattr(self, field.name) for field in fields(self)[2:]}
+        columns = {field.name: getattr(self, field.name) for field in fields(self)[2:-1]}
         return replace(self, **{name: values[which] for name, values in columns.items() if values is not None})
 
     @property
@@ -75,19 +76,28 @@ class _Run(NamedTuple):
 
 
 def find_examples(
-    store: Store, labels: Labels, entries: list[str], group_by: str | None = None, *, complete: bool = False
+    store: Store,
+    labels: Labels,
+    entries: list[str],
+    group_by: str | None = None,
+    *,
+    complete: bool = False,
+    head_classes: list[str] | None = None,
 ) -> Examples:
     """The labelled rows that all `entries` hold. Whatever is left out is added to `labels.notes`.
 
     An empty table is all background. If the labels are `complete`, so is the time outside the events of any other.
+    No rows are background if theirs is the only species, of the labels or else of `head_classes`.
     """
-    by_recording = _events_by_recording(store, labels)
+    by_recording, tabled = _events_by_recording(store, labels)
     valid, segments = store.valid(*entries), store.segments
     background = next((event.label for event in labels.events if class_key(event.label) == BACKGROUND), BACKGROUND)
     by_folder = _folder_sides(store, by_recording)
     by_name = folder_splits([store.audio_path(store.recordings[i]) for i in by_recording]) if by_folder else {}
     left_out: dict[str, list[str]] = defaultdict(list)
-    found: list[_Run] = []
+    claims: dict[int, Claims] = {}
+    denials: dict[int, Claims] = {}
+    sides: dict[int, str] = {}
     for index, events in by_recording.items():
         recording = store.recordings[index]
         rows = recording.rows
@@ -100,20 +110,45 @@ def find_examples(
             path = store.audio_path(recording)
             splits = {by_folder.get(path.parent) or by_name.get(path, "")}
         columns = segments.start_s[rows], segments.end_s[rows], segments.activity[rows]
-        claimed, late = claim_segments(events, *columns, complete=complete or not events)
-        for event in late:
+        # That a list has a no for one moment of a recording does not mean that the rest was listened to.
+        boxed = index in tabled or any(event.present is not False for event in events)
+        claimed, late = claim_segments(events, *columns, complete=(complete and boxed) or not events)
+        denials[index], late_denials = deny_segments(events, *columns[:2])
+        claims[index], sides[index] = claimed, next(iter(splits), "")
+        for event in late + late_denials:
             left_out["after the end of the audio"].append(f"{recording.path} at {event.start_s:g} s")
         if background != BACKGROUND and BACKGROUND in claimed:
             claimed[background] = claimed.get(background, set()) | claimed.pop(BACKGROUND)
-        for label, held in claimed.items():
-            own = rows.start + np.array(sorted(held))
-            whole_file = any(event.start_s is None for event in events if event.label == label)
-            by_activity = own[np.argsort(-segments.activity[own], kind="stable")]
-            found.append(_Run(index, label, by_activity, whole_file, next(iter(splits), "")))
+    _deny_only_species(claims, denials, head_classes)
+    classes = {label for claimed in claims.values() for label in claimed}
+    if unknown := sorted({label for denied in denials.values() for label in denied} - classes):
+        left_out["the no rows of a class with no yes"] = unknown
+
+    def run(index: int, label: str, held: set[int]) -> _Run:
+        own = store.recordings[index].rows.start + np.array(sorted(held))
+        events = [event for event in by_recording[index] if event.label == label]
+        whole_file = any(event.start_s is None for event in events) and all(e.present is not False for e in events)
+        return _Run(index, label, own[np.argsort(-segments.activity[own], kind="stable")], whole_file, sides[index])
+
+    found = [run(index, *claim) for index, claimed in claims.items() for claim in claimed.items()]
+    absent = [
+        run(index, *claim) for index, denied in denials.items() for claim in denied.items() if claim[0] in classes
+    ]
     labels.notes += [f"Left out, {reason}: {name_some(names, 3)}." for reason, names in left_out.items()]
     if not found:
         raise UsageError(f"no segment of '{store.name}' has a label from {labels.source}.\n{' '.join(labels.notes)}")
-    return _gather(store, found, by_recording, group_by)
+    return _gather(store, found, absent, by_recording, group_by)
+
+
+def _deny_only_species(claims: dict[int, Claims], denials: dict[int, Claims], head_classes: list[str] | None) -> None:
+    """With one species, all that is not it is background: move its denials to the claims."""
+    classes = sorted({label for claimed in claims.values() for label in claimed})
+    species = [class_key(name) for name in head_classes or classes if not is_background(name)]
+    background = next(filter(is_background, classes), BACKGROUND)
+    for index, denied in denials.items() if len(species) == 1 else ():
+        for label in [label for label in denied if class_key(label) == species[0]]:
+            if new := denied.pop(label).difference(*claims[index].values()):
+                claims[index][background] = claims[index].get(background, set()) | new
 
 
 def _folder_sides(store: Store, by_recording: dict[int, list[Event]]) -> dict[Path, str]:
@@ -124,7 +159,9 @@ def _folder_sides(store: Store, by_recording: dict[int, list[Event]]) -> dict[Pa
     return {folder: next(iter(found)) for folder, found in sides.items() if len(found) == 1}
 
 
-def _gather(store: Store, found: list[_Run], by_recording: dict[int, list[Event]], group_by: str | None) -> Examples:
+def _gather(
+    store: Store, found: list[_Run], absent: list[_Run], by_recording: dict[int, list[Event]], group_by: str | None
+) -> Examples:
     recordings = {index: store.recordings[index] for index in by_recording}
     names = {index: {event.group for event in events if event.group} for index, events in by_recording.items()}
     for index in recordings if group_by else ():
@@ -134,29 +171,35 @@ def _gather(store: Store, found: list[_Run], by_recording: dict[int, list[Event]
     for index, number in groups.items():
         group_names[number] |= names[index]
 
-    # In the order of their content, so that neither file names nor the order of the labels changes a head.
-    found.sort(key=lambda item: (recordings[item.recording].content_hash, item.label))
-    indices, label_names, row_lists, whole_files, split_names = zip(*found, strict=True)
-    classes, numbers = np.unique(np.array(label_names, object), return_inverse=True)
-    row, lengths = np.concatenate(row_lists), [len(rows) for rows in row_lists]
-    label = np.repeat(numbers, lengths)
-    return Examples(
-        list(classes),
-        group_names,
-        row=row,
-        label=label,
-        recording=np.repeat(indices, lengths),
-        group=np.repeat([groups[index] for index in indices], lengths),
-        activity=store.segments.activity[row],
-        whole_file=np.repeat(whole_files, lengths),
-        split=np.repeat(split_names, lengths),
-        others=_other_labels(row, label, species_mask(list(classes))),
-    )
+    classes = sorted({run.label for run in found})
+    number_of = {name: number for number, name in enumerate(classes)}
+
+    def examples_of(runs: list[_Run]) -> Examples:
+        # In the order of their content, so that neither file names nor the order of the labels changes a head.
+        runs = sorted(runs, key=lambda run: (recordings[run.recording].content_hash, run.label))
+        indices, label_names, row_lists, whole_files, split_names = zip(*runs, strict=True)
+        row, lengths = np.concatenate(row_lists), [len(rows) for rows in row_lists]
+        return Examples(
+            classes,
+            group_names,
+            row=row,
+            label=np.repeat([number_of[name] for name in label_names], lengths),
+            recording=np.repeat(indices, lengths),
+            group=np.repeat([groups[index] for index in indices], lengths),
+            activity=store.segments.activity[row],
+            whole_file=np.repeat(whole_files, lengths),
+            split=np.repeat(split_names, lengths),
+        )
+
+    examples = examples_of(found)
+    others = other_labels(examples.row, examples.label, species_mask(classes))
+    return replace(examples, others=others, absent=examples_of(absent) if absent else None)
 
 
-def _events_by_recording(store: Store, labels: Labels) -> dict[int, list[Event]]:
-    """Every recording that the labels speak of. One with an empty table has no events."""
-    finder, events = RecordingFinder(store), [*labels.events, *labels.unlabelled]
+def _events_by_recording(store: Store, labels: Labels) -> tuple[dict[int, list[Event]], set[int | None]]:
+    """Every recording that the labels speak of, and those with a table of their own. An empty one has no events."""
+    finder = RecordingFinder(store)
+    events = [*labels.events, *labels.unlabelled, *(replace(event, present=False) for event in labels.absent)]
     files = dict.fromkeys([*(event.file for event in events), *labels.reviewed])
     indices = {file: finder.find(file, labels.folder) for file in files}
     if unmatched := [file for file, index in indices.items() if index is None]:
@@ -165,10 +208,10 @@ def _events_by_recording(store: Store, labels: Labels) -> dict[int, list[Event]]
     for event in events:
         if (index := indices[event.file]) is not None:
             by_recording[index].append(event)
-    return by_recording
+    return by_recording, {indices[file] for file in labels.reviewed}
 
 
-def _other_labels(row: np.ndarray, label: np.ndarray, species: np.ndarray) -> np.ndarray | None:
+def other_labels(row: np.ndarray, label: np.ndarray, species: np.ndarray) -> np.ndarray | None:
     """For each example, the other classes of its row, padded with -1. None if no row has two species."""
     if len(np.unique(row[species[label]])) == species[label].sum():
         return None

@@ -105,6 +105,15 @@ def draw(examples: Examples, among: np.ndarray, n_per_class: int | None, seed: i
     return np.sort(among[order[_count_before(label[order]) < n_per_class]])
 
 
+def draw_absent(examples: Examples, split: Split, n_per_class: int | None = None, seed: int = 0) -> np.ndarray:
+    """The indices into `examples.absent` that a fit for `split` may learn from: none of a tested group."""
+    if not (absent := examples.absent):
+        return np.empty(0, int)
+    tested = np.r_[examples.group[split.test], *(part.group[part.split == "test"] for part in (examples, absent))]
+    allowed = np.flatnonzero(~np.isin(absent.group, tested))
+    return draw(absent, allowed, n_per_class, seed) if len(allowed) else allowed
+
+
 def _count_before(*keys: np.ndarray) -> np.ndarray:
     """For each item, how many earlier items have the same keys."""
     order, place = np.lexsort(keys), np.arange(len(keys[0]))

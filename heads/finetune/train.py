@@ -4,7 +4,7 @@ import hashlib
 import json
 import logging
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,8 @@ import featstore
 from featstore import DEFAULT_STORE, Store, StrPath, UsageError
 from heads.data.dataset import Dataset, choose_entries
 from heads.data.examples import Examples
-from heads.data.loading import load_examples
+from heads.data.loading import load_examples, warn_of_unused_absent
+from heads.data.splits import Split, draw_absent
 from heads.finetune.checkpoint import CHECKPOINT_FILE, Checkpoint
 from heads.finetune.division import divide
 from heads.finetune.images import Images
@@ -75,6 +76,7 @@ def finetune(
         raise UsageError(
             "some segments have several species, and `heads finetune` learns one a segment. Use `heads train`."
         )
+    warn_of_unused_absent(examples, "`heads finetune`")
     division = divide(examples, n_per_class, seed)
     settings = {"features": entries, "n_per_class": n_per_class, "seed": seed, "group_by": group_by}
     settings["the digest of the recipes"] = _digest([asdict(opened.grid), *(s.recipe for s in signatures.values())])
@@ -119,7 +121,8 @@ def finetune(
         "of_which_validation": examples[division.validation].counts() if len(division.validation) else {},
         **held_out_metrics(examples.classes, division.method, held_out, None, [(examples.group, calibration)]),
     }
-    record = options | {"group_by": group_by} | seen(opened, examples[division.allowed])
+    absent = examples.absent and examples.absent[draw_absent(examples, Split(division.allowed, division.test))]
+    record = options | {"group_by": group_by} | seen(opened, replace(examples[division.allowed], absent=absent))
     head = Head(examples.classes, opened.grid, signatures, model, calibration, record, network.encoders.arrays())
     data = Dataset(examples, [values.astype(np.float16) for values in pooled])
     training = Training(head, metrics, data, sample, held_out)

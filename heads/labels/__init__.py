@@ -11,13 +11,16 @@ from heads.labels.folders import common_folder, read_class_folders
 from heads.labels.formats import read_sheet
 from heads.labels.names import class_from_name, is_column
 from heads.labels.pairing import Audio
-from heads.labels.search import SUFFIXES, beside_the_audio, files_in, find_sheets
+from heads.labels.presence import set_aside_absent
+from heads.labels.search import SUFFIXES, beside_the_audio, files_in, find_sheets, not_read
 
 __all__ = ["Event", "Labels", "class_key", "read_labels"]
 
 
 def read_labels(path: StrPath | None = None, store: Store | None = None, *, class_from: str | None = None) -> Labels:
     """Read a label file, or a folder's annotation files, else its class folders.
+
+    Rows with a no in the column `present` come in `absent`, never in `events`.
 
     Args:
         path: By default, the annotation files beside the store's recordings, else their class folders.
@@ -42,7 +45,9 @@ def read_labels(path: StrPath | None = None, store: Store | None = None, *, clas
         audio = Audio(stored, on_disk)
         labels = _search(files, [f for f in audio.paths if f.is_relative_to(location)], audio, location, class_from)
     set_aside_unlabelled(labels)
-    return _one_spelling(labels)
+    _one_spelling(labels)
+    set_aside_absent(labels)
+    return labels
 
 
 def _read_file(path: Path, stored: dict[Path, Recording], class_from: str | None) -> Labels:
@@ -57,16 +62,21 @@ def _search(
     files: list[Path], recordings: list[Path], audio: Audio, given: Path | None, class_from: str | None
 ) -> Labels:
     """The labels of a place that holds `recordings`, and `files` that may be annotations."""
-    sheets, notes = find_sheets(files, audio, class_from)
+    sheets, reviews, notes = find_sheets(files, audio, class_from)
+    # A review covers a few segments, so it never takes the place of other labels unasked.
+    unread = [not_read(reviews)] if reviews else []
     labels = join_sheets(sheets, audio, given or common_folder(recordings))
     annotated = {absolute(labels.folder / event.file) for event in labels.events}
     if not sheets or (recordings and annotated.isdisjoint(audio.paths)):
         try:
             whole_files = _whole_files(recordings, given, class_from)
-            return replace(whole_files, notes=whole_files.notes + notes + labels.notes)
+            return replace(whole_files, notes=whole_files.notes + notes + unread + labels.notes)
         except UsageError as error:
+            if not sheets and len(reviews) == 1:
+                labels = _read_file(reviews[0].path, audio.stored, class_from)
+                return replace(labels, notes=labels.notes + notes)
             if not sheets:  # the notes may tell why
-                raise UsageError("\n".join([str(error), *notes])) from error
+                raise UsageError("\n".join([str(error), *notes, *unread])) from error
     if class_from is None:
         check_plain(labels, audio, next((s.column for s in sheets if s.events), "label"))
     take_classes(labels, audio, class_from)
@@ -74,7 +84,7 @@ def _search(
     annotated |= {absolute(labels.folder / file) for file in labels.reviewed}
     if bare := [portable_path(path, labels.folder) for path in recordings if path not in annotated]:
         notes.append(f"Left out, with no annotations: {name_some(bare, 3)}.")
-    labels.notes += notes
+    labels.notes += notes + unread
     return labels
 
 
@@ -93,13 +103,12 @@ def _whole_files(recordings: list[Path], given: Path | None, class_from: str | N
     return labels
 
 
-def _one_spelling(labels: Labels) -> Labels:
+def _one_spelling(labels: Labels) -> None:
     """Give each class and each group its commonest spelling."""
     label = _usual_spellings([event.label for event in labels.events])
     group = _usual_spellings([event.group for event in labels.events])
     labels.notes += [f"'{old}' is read as '{new}'." for old, new in [*label.items(), *group.items()] if old != new]
     labels.events = [replace(event, label=label[event.label], group=group[event.group]) for event in labels.events]
-    return labels
 
 
 def _usual_spellings(names: list[str]) -> dict[str, str]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from featstore import UsageError, name_some, portable_path
 from heads.labels import table
-from heads.labels.events import Labels, Sheet, class_key
+from heads.labels.events import Event, Labels, Sheet, class_key
 from heads.labels.folders import class_paths, folder_splits
 from heads.labels.names import class_from_name, is_column
 from heads.labels.pairing import Audio, recording_name
@@ -67,6 +67,11 @@ def _folder_classes(labels: Labels, audio: Audio) -> dict[Path, str]:
     return {path: folders[0] for path, folders in class_paths(paths).items() if folders} if paths else {}
 
 
+def _may_be_the_species(event: Event) -> bool:
+    """Neither a box around noise nor a no row names the recording's species."""
+    return event.present is not False and not is_background(event.label)
+
+
 def take_classes(labels: Labels, audio: Audio, class_from: str | None) -> None:
     """Keep the events' times, and take their classes from folders or file names if `class_from` says so."""
     if class_from is None or is_column(class_from):
@@ -77,8 +82,8 @@ def take_classes(labels: Labels, audio: Audio, class_from: str | None) -> None:
         classes = {path: in_folders.get(path, "" if in_folders else path.parent.name) for path in _paths(labels)}
     else:
         classes = {path: class_from_name(path, class_from) for path in _paths(labels)}
-    labels.events = [  # a box around noise is not the recording's species
-        event if is_background(event.label) else replace(event, label=classes[labels.folder / event.file])
+    labels.events = [
+        replace(event, label=classes[labels.folder / event.file]) if _may_be_the_species(event) else event
         for event in labels.events
     ]
     labels.source = f"each recording's {class_from}, and times from {labels.source.partition(' of ')[2]}"
@@ -90,7 +95,7 @@ def check_plain(labels: Labels, audio: Audio, column: str) -> None:
     in_folders = _folder_classes(labels, audio)
     for event in labels.events if len(set(in_folders.values())) > 1 else []:
         folder = in_folders.get(labels.folder / event.file)
-        if event.label and folder and not is_background(event.label) and class_key(event.label) != class_key(folder):
+        if event.label and folder and _may_be_the_species(event) and class_key(event.label) != class_key(folder):
             raise UsageError(
                 f"annotations and folders disagree: {event.origin} says '{event.label}' in the folder '{folder}'."
                 f"\n{cure}"

@@ -21,6 +21,7 @@ class Event:
     group: str = ""
     split: str = ""  # "train", "test" or unset
     origin: str = field(default="", compare=False)  # for messages: where it was read
+    present: bool | None = field(default=None, compare=False)  # the row's yes or no, if its table has that column
 
 
 @dataclass
@@ -31,11 +32,12 @@ class Labels:
     notes: list[str] = field(default_factory=list)  # what was left out, and why
     reviewed: list[str] = field(default_factory=list)  # the files that have an annotation table, even an empty one
     unlabelled: list[Event] = field(default_factory=list)  # marked but given no class: neither a class nor background
+    absent: list[Event] = field(default_factory=list)  # "not this species", which may well be another
 
 
 @dataclass
 class Sheet:
-    """One label file as it is written. Labels may be empty, and so is `Event.file` if the format names no audio."""
+    """One label file as it is written, with its no rows. A label may be empty, and so may a file, if none is named."""
 
     path: Path
     kind: str

@@ -26,8 +26,11 @@ def beside_the_audio(store: Store, recordings: list[Path]) -> list[Path]:
     return sorted({*under, *beside})
 
 
-def find_sheets(files: list[Path], audio: Audio, class_from: str | None) -> tuple[list[Sheet], list[str]]:
-    """The annotations among `files`, and notes on the rest. A fault in a recording's own label file is an error."""
+def find_sheets(files: list[Path], audio: Audio, class_from: str | None) -> tuple[list[Sheet], list[Sheet], list[str]]:
+    """The annotations among `files`, the reviews (lists with a yes or a no in each row), and notes on the rest.
+
+    A fault in a recording's own label file is an error.
+    """
     sheets, detections, faults, lists = [], [], [], []
     for file in files:
         paired = audio.has_namesake(file)
@@ -51,6 +54,8 @@ def find_sheets(files: list[Path], audio: Audio, class_from: str | None) -> tupl
     if any(not sheet.from_detector for sheet in sheets + lists):
         detections += [sheet.path for sheet in sheets + lists if sheet.from_detector]
         sheets, lists = ([sheet for sheet in kind if not sheet.from_detector] for kind in (sheets, lists))
+    reviews = [sheet for sheet in lists if any(event.present is not None for event in sheet.events)]
+    lists = [sheet for sheet in lists if sheet not in reviews]
     # Lists such as train.csv and test.csv must not be merged unasked.
     # Nor does a list without times add anything, once the class comes from folders or names.
     timeless = all(event.start_s is None for sheet in lists for event in sheet.events)
@@ -61,5 +66,9 @@ def find_sheets(files: list[Path], audio: Audio, class_from: str | None) -> tupl
         listed = name_some([file.name for file in detections], 3)
         notes.append(f"Not read, as a detector's output (it takes --labels and --class-from COLUMN): {listed}.")
     if lists:
-        notes.append(f"Not read, unless given as --labels: {name_some([sheet.path.name for sheet in lists], 3)}.")
-    return sheets, notes
+        notes.append(not_read(lists))
+    return sheets, reviews, notes
+
+
+def not_read(lists: list[Sheet]) -> str:
+    return f"Not read, unless given as --labels: {name_some([sheet.path.name for sheet in lists], 3)}."

@@ -3,11 +3,12 @@
 import re
 from pathlib import Path
 
-from featstore import UsageError, name_some
+from featstore import UsageError, as_text, name_some
 from heads.labels.cells import column_key, read_table, seconds, span_s, tidy
 from heads.labels.columns import FILE, LABEL, class_column, from_detector
 from heads.labels.events import SPLITS, Event, Sheet
 from heads.labels.names import is_column
+from heads.labels.presence import presence_column, read_presence
 
 KIND = "CSV"
 # A bare "offset" is the end beside an onset, and the start in Kaleidoscope's tables.
@@ -37,7 +38,7 @@ def read_csv(path: Path, text: str, class_from: str | None) -> Sheet | None:
             "Name them `start_s` and `end_s` if they are seconds into the file; else delete them."
         )
     columns = {"file": table.find(FILE), "label": label, "start": start, "end": end, "duration": duration}
-    columns |= {name: table.find([name]) for name in ("group", "split")}
+    columns |= {name: table.find([name]) for name in ("group", "split")} | {"present": presence_column(table, label)}
 
     events, nameless = [], []
     for where, cells in table.records(columns):
@@ -58,8 +59,15 @@ def _event(cells: dict[str, str], where: str) -> Event:
         end_s = start_s + seconds(cells["duration"], where)
     elif cells.get("start") or cells.get("end"):
         start_s, end_s = span_s(cells["start"], cells["end"], where)
-    label, split = tidy(cells.get("label", "")), cells.get("split", "")
+    label, split = tidy(_unguarded(cells.get("label", ""))), cells.get("split", "")
     if "split" in cells and split.casefold() not in SPLITS and (label or split):
         raise UsageError(f"{where} has the split '{split}'. Give every row train or test.")
-    file, group = cells.get("file", "").replace("\\", "/"), tidy(cells.get("group", ""))
-    return Event(file, label, start_s, end_s, group, SPLITS.get(split.casefold(), ""), where)
+    file, group = _unguarded(cells.get("file", "")).replace("\\", "/"), tidy(cells.get("group", ""))
+    return Event(
+        file, label, start_s, end_s, group, SPLITS.get(split.casefold(), ""), where, read_presence(cells, where)
+    )
+
+
+def _unguarded(cell: str) -> str:
+    """Undo `as_text`. Any other leading apostrophe is part of the name, as in 'I'iwi."""
+    return cell[1:] if as_text(cell[1:]) == cell else cell

@@ -31,14 +31,20 @@ class Runner:
     folder: Path | None
     device: str
     _features: dict[str, np.ndarray] = field(default_factory=dict)
+    _absent_features: dict[str, np.ndarray] = field(default_factory=dict)
     _digests: dict[str, bytes] = field(default_factory=dict)
     _outcomes: dict[str, Outcome] = field(default_factory=dict)
 
     def data(self, entries: tuple[str, ...]) -> Dataset:
+        absent = self.examples.absent
         for entry in set(entries) - self._features.keys():
             self._features[entry] = np.ascontiguousarray(read_features(self.store, entry, self.examples.row))
             self._digests[entry] = hashlib.sha256(self._features[entry].data).digest()
-        return Dataset(self.examples, [self._features[entry] for entry in entries])
+            if absent:
+                self._absent_features[entry] = read_features(self.store, entry, absent.row)
+                self._digests[entry] += hashlib.sha256(self._absent_features[entry].tobytes()).digest()
+        denied = Dataset(absent, [self._absent_features[entry] for entry in entries]) if absent else None
+        return Dataset(self.examples, [self._features[entry] for entry in entries], absent=denied)
 
     def _key(self, configuration: Configuration, sample: Sample) -> str:
         """A digest of all that a result depends on, so that a stale one is never taken up."""
@@ -47,6 +53,8 @@ class Runner:
         digest = hashlib.sha256(json.dumps(settings).encode())
         for part in (sample.rows, self.split.test, self.examples.label, self.examples.group):
             digest.update(part.tobytes() + b"|")
+        if self.examples.absent:
+            digest.update(sample.absent.tobytes() + b"|" + self.examples.absent.label.tobytes())
         digest.update(b"".join(self._digests[entry] for entry in configuration.entries))
         return digest.hexdigest()[:32]
 
@@ -59,7 +67,7 @@ class Runner:
     def fit_missing(self, configurations: list[Configuration], samples: list[Sample]) -> Iterator[Configuration]:
         """Yields each configuration once all its results are there."""
         # Sample sizes beyond what the classes have give the same sample, which is fitted once.
-        samples = list({(sample.rows.tobytes(), sample.seed): sample for sample in samples}.values())
+        samples = list({(s.rows.tobytes(), s.seed, s.absent.tobytes()): s for s in samples}.values())
         alike = defaultdict(list)
         for configuration in configurations:
             missing = tuple(i for i, sample in enumerate(samples) if self.outcome(configuration, sample) is None)

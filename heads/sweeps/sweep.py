@@ -12,8 +12,8 @@ from tqdm import tqdm
 from featstore import DEFAULT_STORE, Store, StrPath, UsageError, encoding_ms, name_some
 from heads.data.dataset import listed
 from heads.data.examples import Examples
-from heads.data.loading import load_examples
-from heads.data.splits import Split, draw, fixed_split
+from heads.data.loading import load_examples, warn_of_unused_absent
+from heads.data.splits import Split, draw, draw_absent, fixed_split
 from heads.metrics import Scored
 from heads.outputs import check_output_folder, write_json
 from heads.report.files import remove_report
@@ -79,11 +79,17 @@ def sweep(
 
     entries = list(dict.fromkeys(entry for configuration in configurations for entry in configuration.entries))
     examples, source = load_examples(opened, labels, entries, group_by, class_from=class_from, complete=complete)
+    if any(configuration.design.classifier != "ridge" for configuration in configurations):
+        warn_of_unused_absent(examples, "the MLPs")
     if split == "segment":  # inner validation must then split by segment too
-        examples = replace(examples, group=_segment_numbers(examples), split=np.full(len(examples), ""))
+        examples = _grouped_by_segment(examples)
     chosen, description = _test_split(examples, split)
     log.info("Testing on %s.", description)
-    samples = {(n, s): Sample(draw(examples, chosen.train, n, s), s) for n in sizes for s in range(seeds)}
+    samples = {
+        (n, s): Sample(draw(examples, chosen.train, n, s), s, draw_absent(examples, chosen, n, s))
+        for n in sizes
+        for s in range(seeds)
+    }
     if folder:
         write_json(folder / SETTINGS_FILE, {"labels": source, "split": description})
 
@@ -118,10 +124,14 @@ def sweep(
     return result
 
 
-def _segment_numbers(examples: Examples) -> np.ndarray:
+def _grouped_by_segment(examples: Examples) -> Examples:
     """A segment with several species is several examples, which must not be parted."""
-    _, first, segment = np.unique(examples.row, return_index=True, return_inverse=True)
-    return first[segment]
+    absent = examples.absent
+    rows = np.r_[examples.row, absent.row] if absent else examples.row
+    _, first, segment = np.unique(rows, return_index=True, return_inverse=True)
+    group, split, count = first[segment], np.full(len(rows), ""), len(examples)
+    absent = absent and replace(absent, group=group[count:], split=split[count:])
+    return replace(examples, group=group[:count], split=split[:count], absent=absent)
 
 
 def _available(preset: Preset, store: Store) -> list[Configuration]:

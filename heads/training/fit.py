@@ -1,6 +1,7 @@
 """Fitting designs to samples of a data set. `train` and `sweep` both come through here."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,10 @@ class Sample(NamedTuple):
 
     rows: np.ndarray  # indices into the data set
     seed: int
+    absent: np.ndarray = np.empty(0, int)  # indices into its `absent`, which only ridge learns from
+
+    def of(self, data: Dataset) -> Dataset:
+        return replace(data[self.rows], absent=data.absent[self.absent] if data.absent and len(self.absent) else None)
 
 
 def fit(
@@ -43,11 +48,11 @@ def fit(
             yield _fit_networks(data, samples, design, [literal_preparation or {}] * len(samples), device)
             continue
         if data.maps:
-            preparations = [fit_step_preparation(data[rows], seed) for rows, seed in samples]
+            preparations = [fit_step_preparation(data[rows], seed) for rows, seed, _ in samples]
             yield _fit_networks(data, samples, design, preparations, device)
             continue
         for sample in samples[len(scalings) :]:
-            part = data[sample.rows]
+            part = sample.of(data)
             tunings.append(tune(part, sample.seed, try_kernel=any(d.classifier == "auto" for d in designs)))
             scalings.append(fit_scaling(part.features, part.examples.label, np.sqrt(tunings[-1].shares)))
         fitted = list(zip(samples, scalings, tunings, strict=True))
@@ -57,7 +62,7 @@ def fit(
             continue
         yield [
             (fit_kernel_ridge if t.kernel and design.classifier == "auto" else fit_ridge)(
-                data[s.rows], scaling, t.strength
+                s.of(data), scaling, t.strength
             )
             for s, scaling, t in fitted
         ]
@@ -81,7 +86,7 @@ def _fit_networks(
         first = [prepare(preparations[0], index, flat(values[:1])) for index, values in enumerate(data.features)]
         network = Network(tuple(x.shape[1] for x in first), len(data.examples.classes), design.fusion, design.hidden)
     tasks = []
-    for (rows, seed), preparation in zip(samples, preparations, strict=True):
+    for (rows, seed, _), preparation in zip(samples, preparations, strict=True):
         unfitted, examples = Model(preparation, network, {}), data.examples[rows]
         inputs = np.concatenate([join(unfitted.branches(data[rows[block]].features)) for block in blocks(len(rows))])
         tasks.append(descent.Task(inputs, examples.label, seed, examples.truth() if examples.multi_label else None))

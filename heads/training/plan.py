@@ -1,13 +1,13 @@
 """Which examples each of `train`'s fits learns from, and which it is tested on."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from featstore import UsageError, name_some
 from heads.data.examples import Examples
-from heads.data.splits import Split, cross_validation, draw, given_split, thin
+from heads.data.splits import Split, cross_validation, draw, draw_absent, given_split, thin
 
 log = logging.getLogger("heads")
 FOLDS = 5
@@ -19,6 +19,7 @@ class Plan:
     allowed: Examples  # all that the saved head's sample was drawn from
     final: Split  # the saved head's sample, and the labels' own test split if they have one
     folds: list[Split]  # within `allowed`; they calibrate, and with no split in the labels they give the figures
+    absent: list[np.ndarray]  # for `final` and each fold, the indices into `examples.absent` that it learns from
     given: bool
     method: str
 
@@ -30,6 +31,8 @@ def make_plan(examples: Examples, n_per_class: int | None, seed: int) -> Plan:
         raise UsageError(f"{name_some(untrained)} is only in the test split. Give it training labels, or drop it.")
     inner = cross_validation(examples.label[allowed], examples.group[allowed], FOLDS, seed)
     splits = [Split(allowed, test), *(Split(allowed[fold.train], allowed[fold.test]) for fold in inner)]
+    absent = [draw_absent(examples, split, n_per_class, seed) for split in splits]
+    seen = replace(examples[allowed], absent=examples.absent and examples.absent[draw_absent(examples, splits[0])])
     groups = len(np.unique(examples.group))
     method = "the labels' test split" if given else f"{len(splits) - 1}-fold cross-validation over {groups} groups"
 
@@ -46,4 +49,5 @@ def make_plan(examples: Examples, n_per_class: int | None, seed: int) -> Plan:
 
     needed = np.unique(np.concatenate([rows for split in splits for rows in split]))
     final, *folds = (Split(*(np.searchsorted(needed, rows) for rows in split)) for split in splits)
-    return Plan(examples[needed], examples[allowed], final, [f for f in folds if len(f.test)], bool(given), method)
+    absent = [absent[0], *(rows for rows, fold in zip(absent[1:], folds, strict=True) if len(fold.test))]
+    return Plan(examples[needed], seen, final, [f for f in folds if len(f.test)], absent, bool(given), method)

@@ -39,9 +39,10 @@ class Training:
 
 def seen(store: Store, examples: Examples) -> dict[str, list[str]]:
     """What `evaluate` has to leave out."""
+    parts = [examples, examples.absent] if examples.absent else [examples]
     return {
-        "recordings": sorted({store.recordings[index].content_hash for index in np.unique(examples.recording)}),
-        "groups": sorted({name for group in np.unique(examples.group) for name in examples.group_names[group]}),
+        "recordings": sorted({store.recordings[i].content_hash for part in parts for i in np.unique(part.recording)}),
+        "groups": sorted({name for part in parts for i in np.unique(part.group) for name in part.group_names[i]}),
     }
 
 

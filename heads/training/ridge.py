@@ -1,5 +1,6 @@
 """The ridge classifier, in closed form, and the inner validation that chooses its strength and the branch weights."""
 
+from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
@@ -46,28 +47,73 @@ def _prepared(scaling: Parameters, features: list[np.ndarray], rows: slice | np.
     return [prepare(scaling, index, flat(values[rows])) for index, values in enumerate(features)]
 
 
+def _all_rows(scaling: Parameters, data: Dataset) -> np.ndarray:
+    """The examples, and then the absent ones."""
+    parts = [data, data.absent] if data.absent else [data]
+    return np.concatenate([join(_prepared(scaling, part.features, slice(None))) for part in parts])
+
+
+def _denials(data: Dataset) -> Iterator[tuple[int, np.ndarray, float]]:
+    """Each class that has no rows, their indices, and the weight of each: together at most that of a class."""
+    denied = data.absent.examples.label if data.absent else np.empty(0, int)
+    for label in np.unique(denied).tolist():
+        own = np.flatnonzero(denied == label)
+        yield label, own, min(1.0, len(data) / len(np.unique(data.examples.label)) / len(own))
+
+
+def _solve_over_rows(kernel: np.ndarray, data: Dataset, strength: float) -> np.ndarray:
+    """A coefficient for each of `_all_rows` and each class. One factoring serves all classes, by block elimination."""
+    count, classes = len(data), len(data.examples.classes)
+    cross, solution = kernel[:count, count:], np.zeros((len(kernel), classes), np.float32, order="F")
+    diagonal = strength / balancing_weights(data.examples.label)
+    solved = solve(kernel[:count, :count], diagonal, np.c_[_targets(data.examples), cross])
+    solution[:count] = solved[:, :classes]
+    for label, own, weight in _denials(data):
+        explained = solved[:, classes + own]
+        rest = kernel[np.ix_(count + own, count + own)] - cross[:, own].T @ explained
+        solution[count + own, label] = solve(rest, strength / weight, -1 / classes - solved[:, label] @ cross[:, own])
+        solution[:count, label] -= explained @ solution[count + own, label]
+    return solution
+
+
+def _solve_over_features(data: Dataset, scaling: Parameters, strength: float, width: int) -> np.ndarray:
+    classes, weights = len(data.examples.classes), balancing_weights(data.examples.label)
+    gram, right = np.zeros((width, width)), np.zeros((width, classes))
+    for rows in blocks(len(data)):
+        root = np.sqrt(weights[rows])[:, None]
+        x = join(_prepared(scaling, data.features, rows)) * root
+        gram += x.T @ x
+        right += x.T @ (_targets(data.examples[rows]) * root)
+    solution = solve(gram.copy(), strength, right)
+    for label, own, weight in _denials(data):
+        assert data.absent
+        own_gram = gram.copy()
+        for rows in blocks(len(own)):
+            x = join(_prepared(scaling, data.absent.features, own[rows]))
+            own_gram += weight * (x.T @ x)
+            right[:, label] -= weight / classes * x.sum(axis=0)
+        solution[:, label] = solve(own_gram, strength, right[:, label])
+    return solution.astype(np.float32)
+
+
 def fit_ridge(data: Dataset, scaling: Parameters, strength: float) -> Model:
-    """Class-balanced least squares, solved over rows or over features, whichever are fewer."""
-    label, classes = data.examples.label, len(data.examples.classes)
-    widths, weights = tuple(values.shape[1] for values in data.features), balancing_weights(label)
-    if len(data) <= sum(widths):
-        x = join(_prepared(scaling, data.features, slice(None)))
-        solution = x.T @ solve(x @ x.T, strength / weights, _targets(data.examples))
+    """Class-balanced least squares, solved over rows or over features, whichever are fewer.
+
+    A row of `data.absent` counts against its own class, and plays no part in the fit of any other.
+    """
+    widths, classes = tuple(values.shape[1] for values in data.features), len(data.examples.classes)
+    if len(data) + len(data.absent or ()) <= sum(widths):
+        x = _all_rows(scaling, data)
+        solution = x.T @ _solve_over_rows(x @ x.T, data, strength)
     else:
-        gram, right = np.zeros((sum(widths), sum(widths))), np.zeros((sum(widths), classes))
-        for rows in blocks(len(data)):
-            root = np.sqrt(weights[rows])[:, None]
-            x = join(_prepared(scaling, data.features, rows)) * root
-            gram += x.T @ x
-            right += x.T @ (_targets(data.examples[rows]) * root)
-        solution = solve(gram, strength, right).astype(np.float32)
+        solution = _solve_over_features(data, scaling, strength, sum(widths))
     parameters = {"layer0.weight": solution, "layer0.bias": np.zeros((1, classes), np.float32)}
     return Model(scaling, Network(widths, classes, hidden=()), parameters, strength)
 
 
 def fit_kernel_ridge(data: Dataset, scaling: Parameters, strength: float) -> Model:
-    x, classes = join(_prepared(scaling, data.features, slice(None))), len(data.examples.classes)
-    solution = solve(likeness(x @ x.T), strength / balancing_weights(data.examples.label), _targets(data.examples))
+    x, classes = _all_rows(scaling, data), len(data.examples.classes)
+    solution = _solve_over_rows(likeness(x @ x.T), data, strength)
     parameters = {"rows": x.T, "layer0.weight": solution, "layer0.bias": np.zeros((1, classes), np.float32)}
     widths = tuple(values.shape[1] for values in data.features)
     return Model(scaling, KernelNetwork(widths, classes, hidden=()), parameters, strength)
@@ -77,7 +123,9 @@ def tune(data: Dataset, seed: int, *, try_kernel: bool = False) -> Tuning:
     """Cross-validate within `data`, by group: start from the best branch, and add others only as far as they help."""
     branches, classes = len(data.features), len(data.examples.classes)
     width = sum(values.shape[1] for values in data.features)
-    try_kernel &= len(data) <= min(MOST_VALIDATION_ROWS, MOST_KERNEL_VALUES // (width + classes))
+    try_kernel &= len(data) + len(data.absent or ()) <= min(
+        MOST_VALIDATION_ROWS, MOST_KERNEL_VALUES // (width + classes)
+    )
     if len(data) > MOST_VALIDATION_ROWS:
         data = data[draw(data.examples, np.arange(len(data)), max(3, MOST_VALIDATION_ROWS // classes), seed)]
     label, group = data.examples.label, data.examples.group

@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from featstore import DEFAULT_STORE, Store, StrPath, UsageError
 from heads.data.dataset import Dataset, choose_entries, load_dataset
-from heads.data.loading import load_examples
+from heads.data.loading import load_examples, warn_of_unused_absent
 from heads.data.maps import READ_ROWS, check_maps, load_maps
 from heads.data.splits import Split
 from heads.head import DEFAULT_HEAD, SETTINGS_FILE, Head
@@ -79,6 +79,8 @@ def train(
         check_maps(opened, entries)
     examples, source = load_examples(opened, labels, entries, group_by, class_from=class_from, complete=complete)
     log.info("Features: %s.", " + ".join(entries))
+    if not (by_ridge := design.classifier in ("auto", "ridge")):
+        warn_of_unused_absent(examples, f"the {design.classifier} classifier")
 
     plan = make_plan(examples, n_per_class, seed)
     pooled = load_dataset(opened, entries, plan.examples)
@@ -115,6 +117,8 @@ def train(
         "trained_on": plan.examples[plan.final.train].counts(),
         **held_out_metrics(examples.classes, plan.method, held_out, whole, calibrations),
     }
+    if examples.absent and by_ridge:
+        metrics["trained_on_absent"] = examples.absent[plan.absent[0]].counts()
     record = options | {"group_by": group_by} | seen(opened, plan.allowed)
     head = Head(examples.classes, opened.grid, {e: opened.signature(e) for e in entries}, model, calibration, record)
     training = Training(head, metrics, data, plan.final.train, held_out)
@@ -128,7 +132,8 @@ def _fit_all(
 ) -> Tests:
     """The head to save, then one for each fold."""
     splits = [plan.final, *plan.folds]
-    models = next(fit(data, [Sample(split.train, seed) for split in splits], [design]))
+    samples = [Sample(split.train, seed, absent) for split, absent in zip(splits, plan.absent, strict=True)]
+    models = next(fit(data, samples, [design]))
     tests = list(zip(models, splits, strict=True))
     noise = [store.background(entry) for entry in entries]
     return [(with_presence(model, pooled, split.train, noise, seed), split) for model, split in tests]
