@@ -9,7 +9,7 @@ from synthetic_songs import sing
 
 from featstore.audio.cut import Span
 from featstore.audio.windows import View, windows_of
-from featstore.backbones import denoised, dualstack, spectral
+from featstore.backbones import beats, denoised, dualstack, spectra, spectral
 from featstore.backbones.spectra import BIRD_BAND
 
 TIME_S = np.arange(96_000) / 32_000
@@ -34,7 +34,7 @@ def test_mel_power_is_librosas(settings):
         fmax=settings.high_hz,
         center=False,
     )
-    np.testing.assert_allclose(settings.mel_power(batch)[0].T, expected, rtol=2e-3, atol=1e-8)
+    np.testing.assert_allclose(10 ** (settings.mel_db(batch)[0].T / 10), expected, rtol=2e-3, atol=1e-8)
 
 
 def test_spectral_channels_are_librosas_resized_by_torch():
@@ -85,3 +85,31 @@ def test_silence_and_tiny_clips_are_finite(samples):
     if not samples.any():
         assert not denoised.draw(batch).any()
         assert denoised.activity_db(batch)[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("start_s", "frames"),
+    [
+        ([0, 1, 2, 2.5], [297, 100, 100, 50]),
+        ([0, 0.01, 2.97, 5.94], [297, 1, 296, 297]),
+        ([0, 0.125, 1.125, 1.3333], [297, 297, 100, 297]),  # off the frames' own grid, as a file's last segment is
+    ],
+)
+def test_overlapping_windows_transform_only_their_new_frames(start_s, frames, monkeypatch):
+    span = Span(sing("synthetic-chipper", 9, 0), 32_000, 0.0, np.array(start_s), np.add(start_s, 3))
+    batch = windows_of(span, 3.0, [View(rate_hz, 3.0) for rate_hz in (32_000, 16_000, 44_100)])
+
+    def front_ends(some):
+        bank = some.shared_frames(beats._filter_bank_of, beats.RATE_HZ, beats.HOP_SAMPLES)
+        images = [draw(some) for draw in (denoised.draw, *spectral.CHANNELS["spectral"])]
+        return [*images, bank, dualstack.LOW.mel_db(some), dualstack.HIGH.mel_db(some)]
+
+    expected, transform, counts = front_ends(batch), spectra.power_spectrum, []
+    for row, single in enumerate(batch.one_by_one()):
+        for found, whole in zip(front_ends(single), expected, strict=True):
+            np.testing.assert_allclose(found[0], whole[row], atol=1e-4)
+
+    monkeypatch.setattr(spectra, "power_spectrum", lambda x, size: counts.append(x.shape[1]) or transform(x, size))
+    for single in batch.one_by_one():
+        denoised.draw(single), spectral.stft(single)
+    assert counts == frames

@@ -34,6 +34,10 @@ def filter_bank(wave: Array) -> Array:
     return (xp.log(xp.clip(energy, 2.0**-23, None)) - LOG_MEAN) / (2 * LOG_DEVIATION)
 
 
+def _filter_bank_of(windows: Windows) -> Array:
+    return filter_bank(windows.at(RATE_HZ))
+
+
 def _povey_window() -> np.ndarray:
     return (np.hanning(FRAME_SAMPLES) ** 0.85).astype(np.float32)
 
@@ -55,7 +59,7 @@ def build(request: Request) -> Backbone:
     image_entry = request.name.replace("beats", "beats-resnet", 1)
 
     def encode(windows: Windows, run: Run) -> Outputs:
-        tokens = run(transformer, filter_bank(windows.at(RATE_HZ)))
+        tokens = run(transformer, windows.shared_frames(_filter_bank_of, RATE_HZ, HOP_SAMPLES))
         token_map = tokens.reshape(len(windows), -1, FREQUENCY_BLOCKS, tokens.shape[2]).swapaxes(1, 3)
         return {
             request.name: {"features": token_map.mean(axis=3), "map": token_map},

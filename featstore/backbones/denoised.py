@@ -22,13 +22,13 @@ ACTIVE_CELLS = 400
 
 def real_frames(windows: Windows) -> Array:
     """(segment, frame): true for frames that hold no padding."""
-    mel_db = windows.shared(BIRD_BAND.mel_db)
+    mel_db = BIRD_BAND.mel_db(windows)
     return constant(mel_db, _frame_ends_s, mel_db.shape[1]) <= windows.real_s[:, None]
 
 
 def above_floor_db(windows: Windows) -> Array:
     """(segment, frame, band): decibels above each band's median; 0 in padding and digital silence."""
-    mel_db = windows.shared(BIRD_BAND.mel_db)
+    mel_db = BIRD_BAND.mel_db(windows)
     xp = namespace(mel_db)
     heard = (windows.shared(real_frames) & (xp.amax(mel_db, axis=2) > SILENT_DB + 0.01))[..., None]
     middle = heard.sum(axis=1, keepdims=True) // 2
@@ -56,7 +56,7 @@ def activity_db(windows: Windows) -> Array:
 
 def draw(windows: Windows) -> Array:
     """Level on a nearly linear scale lets the nearest bird outshine its echo and the birds behind it."""
-    mel_db = windows.shared(BIRD_BAND.mel_db)
+    mel_db = BIRD_BAND.mel_db(windows)
     xp = namespace(mel_db)
     level = xp.exp(mel_db * (POWER_EXPONENT * math.log(10) / 10)) * relu(windows.shared(above_floor_db) - GATE_DB)
     level = level / xp.clip(xp.amax(level, axis=(1, 2), keepdims=True), 1e-20, None)

@@ -21,8 +21,7 @@ def build(request: Request) -> Backbone:
 
     def draw(windows: Windows) -> Array:
         images = [
-            as_image(within_db(windows.shared(part.mel_db)), height)
-            for part, height in zip(parts, heights, strict=True)
+            as_image(within_db(part.mel_db(windows)), height) for part, height in zip(parts, heights, strict=True)
         ]
         return namespace(images[0]).concatenate(images, axis=2)
 

@@ -53,16 +53,19 @@ class Spectrogram:
 
     def power(self, windows: Windows) -> Array:
         """(segment, frame, bin)"""
+        return windows.shared_frames(self._power, self.rate_hz, self.hop_samples)
+
+    def mel_db(self, windows: Windows) -> Array:
+        """(segment, frame, band)"""
+        return windows.shared_frames(self._mel_db, self.rate_hz, self.hop_samples)
+
+    def _power(self, windows: Windows) -> Array:
         wave = windows.at(self.rate_hz)
         framed = frames(wave, self.fft_samples, self.hop_samples) * constant(wave, self._hann)
         return power_spectrum(framed, self.fft_samples)
 
-    def mel_power(self, windows: Windows) -> Array:
-        """(segment, frame, band)"""
-        return banded_product(windows.shared(self.power), self._triangles)
-
-    def mel_db(self, windows: Windows) -> Array:
-        return decibels(windows.shared(self.mel_power))
+    def _mel_db(self, windows: Windows) -> Array:
+        return decibels(banded_product(self.power(windows), self._triangles))
 
     def _hann(self) -> np.ndarray:
         return (np.hanning(self.fft_samples + 1)[:-1] * np.sqrt(self.fft_samples)).astype(np.float32)

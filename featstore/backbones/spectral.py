@@ -14,15 +14,15 @@ MFCC_COUNT = 40
 
 
 def mel(windows: Windows) -> Array:
-    return as_image(within_db(windows.shared(BIRD_BAND.mel_db)))
+    return as_image(within_db(BIRD_BAND.mel_db(windows)))
 
 
 def stft(windows: Windows) -> Array:
-    return as_image(within_db(decibels(windows.shared(BIRD_BAND.power))))
+    return as_image(within_db(decibels(BIRD_BAND.power(windows))))
 
 
 def mfcc(windows: Windows) -> Array:
-    mel_db = within_db(windows.shared(BIRD_BAND.mel_db))
+    mel_db = within_db(BIRD_BAND.mel_db(windows))
     return as_image(mel_db @ constant(mel_db, _cosine_transform))
 
 

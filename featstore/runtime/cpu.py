@@ -35,7 +35,7 @@ class CpuEngine(Engine):
     def _encode(self, work: Work, span: Span) -> Encoded:
         windows = windows_of(span, work.window_s, work.views)
         # One segment at a time stays in the core's cache, and cannot depend on its neighbours.
-        rows = [work.compute(windows[i : i + 1], lambda *key: self._graphs[key]) for i in range(len(windows))]
+        rows = [work.compute(single, lambda *key: self._graphs[key]) for single in windows.one_by_one()]
         with np.errstate(over="ignore"):  # what overflows is infinite, and the pipeline refuses it
             return {
                 path: np.concatenate([row[path] for row in rows], dtype=np.float32 if path == ACTIVITY else np.float16)

@@ -94,6 +94,6 @@ class Graphs:
             return exact(called, inputs)
 
         windows = windows_of(signals.calibration(self.window_s), self.window_s, self.backbone.views)
-        for row in range(len(windows)):
-            self.backbone.encode(windows[row : row + 1], record)
+        for single in windows.one_by_one():
+            self.backbone.encode(single, record)
         return fed[network]
