@@ -55,8 +55,14 @@ class _Lane:
         self.waiting: queue.Queue[_Item | None] = queue.Queue(WAITING_SPANS)
         # Metal has one command buffer, which two threads may not fill at once.
         self.turn = threading.Lock() if device.type == "mps" else nullcontext()
+        # A stream of their own lets the next batch's uploads run while this one is computed.
+        self._uploads = torch.cuda.Stream(device) if device.type == "cuda" else None
         self.thread = threading.Thread(target=self._serve, name=str(device), daemon=True)
         self.thread.start()
+
+    def upload(self, work: Work, span: Span) -> dict[View, Tensor]:
+        with self.turn, nullcontext() if self._uploads is None else torch.cuda.stream(self._uploads):
+            return cut_on_device(span, work.window_s, work.views, self.runner.device)
 
     def _serve(self) -> None:
         item = self.waiting.get()
@@ -85,6 +91,8 @@ class _Lane:
         return batch, []
 
     def _run(self, batch: list[_Item]) -> None:
+        if self._uploads is not None:  # `batch` holds the waves until the results are back, so none is reused early
+            torch.cuda.current_stream(self.runner.device).wait_stream(self._uploads)
         waves = {view: torch.cat([item.waves[view] for item in batch]) for view in batch[0].waves}
         encoded = self.runner(batch[0].work, waves, np.concatenate([item.real_s for item in batch]))
         first = 0
@@ -106,10 +114,8 @@ class AcceleratorEngine(Engine):
 
     def submit(self, work: Work, span: Span) -> Future[Encoded]:
         lane = self._lanes[next(self._turns) % len(self._lanes)]
-        with lane.turn:
-            waves = cut_on_device(span, work.window_s, work.views, lane.runner.device)
         future: Future[Encoded] = Future()
-        lane.waiting.put(_Item(work, waves, (span.end_s - span.start_s).astype(np.float32), future))
+        lane.waiting.put(_Item(work, lane.upload(work, span), (span.end_s - span.start_s).astype(np.float32), future))
         return future
 
     def unload(self, backbone: Backbone, precision: str) -> None:
