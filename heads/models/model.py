@@ -19,8 +19,9 @@ def prepare(preparation: Parameters, branch: int, features: Array) -> Array:
     """(row, width) float32 -> the branch as the network takes it. Each step is there only if its arrays are."""
     name, x = f"branch{branch}", features
     if f"{name}.mean" in preparation:
-        x = (x - preparation[f"{name}.mean"]) * preparation[f"{name}.scale"]
-        length = namespace(x).einsum("ij,ij->i", x, x) ** 0.5
+        x = x - preparation[f"{name}.mean"]
+        x *= preparation[f"{name}.scale"]
+        length = namespace(x).linalg.vecdot(x, x) ** 0.5
         x *= (preparation[f"{name}.weight"] / (length + 1e-9))[:, None]
     if f"{name}.projection" in preparation:
         x = x @ preparation[f"{name}.projection"] + preparation[f"{name}.offset"]
