@@ -15,7 +15,8 @@ from featstore.files import StrPath, replacing
 from featstore.inspection import encoding_ms, imagenet_layer
 from featstore.signature import Signature
 from featstore.similar.hits import Hit
-from featstore.similar.searcher import search
+from featstore.similar.searcher import Searcher, search
+from featstore.similar.writers import write_hits
 from featstore.store.export import export
 from featstore.store.format import DEFAULT_STORE, Recording
 from featstore.store.read import Store
@@ -33,6 +34,7 @@ __all__ = [
     "Grid",
     "Hit",
     "Recording",
+    "Searcher",
     "Signature",
     "Store",
     "StrPath",
@@ -67,4 +69,5 @@ __all__ = [
     "torch_device",
     "verify",
     "walk",
+    "write_hits",
 ]

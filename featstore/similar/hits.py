@@ -8,7 +8,9 @@ import numpy as np
 
 from featstore.store.format import Recording
 from featstore.store.read import Store
+from featstore.text import csv_cell
 
+CSV_HEADER = "file,start_s,end_s,score,rank"
 TOUCH_S = 1e-4  # times are rounded, so windows that meet may seem to overlap by a hair
 
 
@@ -24,6 +26,10 @@ class Hit:
     path: Path  # where the audio should be now
     channel: int | None  # the store's
     recording: Recording
+
+
+def csv_line(rank: int, hit: Hit) -> str:
+    return f"{csv_cell(hit.file)},{hit.start_s},{hit.end_s},{hit.score:.4f},{rank}"
 
 
 def hit_at(store: Store, row: int, score: float) -> Hit:
