@@ -13,29 +13,37 @@ from heads.prediction.writers import write_predictions
 
 if TYPE_CHECKING:
     from heads.export import export_head
+    from heads.reviewing.precision import Estimate, estimate_precision
+    from heads.reviewing.server import review
     from heads.sweeps.results import Sweep
     from heads.sweeps.sweep import sweep
     from heads.training.train import Training, train
 
 __all__ = [
+    "Estimate",
     "Head",
     "Prediction",
     "Sweep",
     "Training",
+    "estimate_precision",
     "evaluate",
     "export_head",
     "load_head",
     "predict",
     "read_labels",
+    "review",
     "summarise",
     "sweep",
     "train",
     "write_predictions",
 ]
 
-# These bring torch or SciPy, which take longer to import than a short prediction takes.
+# These bring torch, SciPy or Flask, which take longer to import than a short prediction takes.
 _ON_FIRST_USE = {
     "export_head": "heads.export",
+    "Estimate": "heads.reviewing.precision",
+    "estimate_precision": "heads.reviewing.precision",
+    "review": "heads.reviewing.server",
     "Sweep": "heads.sweeps.results",
     "sweep": "heads.sweeps.sweep",
     "Training": "heads.training.train",

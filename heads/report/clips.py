@@ -1,6 +1,10 @@
 """A segment's audio as a small picture and a small sound file, to put in a page."""
 
+import base64
 import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import NamedTuple
 
 import matplotlib.image
@@ -8,42 +12,68 @@ import numpy as np
 import soundfile
 import soxr
 
-from featstore import AudioError, Recording, Store, read_clip
-from heads.report.plots import data_uri
+from featstore import AudioError, Grid, Recording, Store, read_clip
 
 RATE_HZ, TOP_HZ = 32_000, 14_000
-LONGEST_S = 10.0
+LONGEST_S = 10.0  # as played
 FFT_SAMPLES, COLUMNS = 512, 400
 LEAST_RANGE_DB, MOST_RANGE_DB = 25.0, 60.0
+CHANGED = "the file has changed since it was extracted"
 
 
 class Clip(NamedTuple):
+    """The duration and the frequency are the file's own, at whatever speed it is played."""
+
     picture_uri: str
     sound_uri: str
     duration_s: float
-    top_hz: int
+    top_hz: float
 
 
 def load_clip(store: Store, recording: Recording, start_s: float, end_s: float) -> Clip:
     """Raises `AudioError`, with the reason, unless the file is still the one that was encoded."""
-    path = store.audio_path(recording)
-    try:
+    path, grid, sound = store.audio_path(recording), store.grid, io.BytesIO()
+    with file_errors():
         if path.stat().st_size != recording.size_bytes:
-            raise AudioError("the file has changed since it was extracted")
-        samples, rate_hz = read_clip(path, start_s, min(end_s, start_s + LONGEST_S), store.grid.channel)
+            raise AudioError(CHANGED)
+    samples = as_heard(path, grid, start_s, min(end_s, start_s + LONGEST_S * grid.speed))
+    top_hz = played_top_hz(grid, recording)
+    soundfile.write(sound, samples, RATE_HZ, format="MP3", compression_level=0.6)
+    picture_uri = "data:image/jpeg;base64," + base64.b64encode(picture(samples, top_hz)).decode()
+    sound_uri = "data:audio/mpeg;base64," + base64.b64encode(sound.getvalue()).decode()
+    return Clip(picture_uri, sound_uri, len(samples) / RATE_HZ * grid.speed, top_hz / grid.speed)
+
+
+@contextmanager
+def file_errors() -> Iterator[None]:
+    try:
+        yield
     except FileNotFoundError:
         raise AudioError("the file is gone") from None
     except OSError as error:
         raise AudioError(f"the file cannot be read ({error.strerror})") from error
-    samples = soxr.resample(samples - samples.mean(), rate_hz, RATE_HZ)
+
+
+def as_heard(path: Path, grid: Grid, start_s: float, end_s: float) -> np.ndarray:
+    """Samples at `RATE_HZ`, of the channel and at the speed that the encoders heard. Raises `AudioError`."""
+    with file_errors():
+        samples, rate_hz = read_clip(path, start_s, end_s, grid.channel)
+    samples = soxr.resample(samples - samples.mean(), grid.played_rate_hz(rate_hz), RATE_HZ)
     samples = np.pad(samples, (0, max(FFT_SAMPLES - len(samples), 0)))
-    samples *= 0.7 / max(np.abs(samples).max(), 1e-4)  # distant birds are too quiet to judge by ear
-    picture, sound, top_hz = io.BytesIO(), io.BytesIO(), min(TOP_HZ, rate_hz // 2)
-    shades = spectrogram(samples, top_hz)
-    matplotlib.image.imsave(picture, shades, 0, 1, "magma", "jpeg", "lower", pil_kwargs={"quality": 80})
-    soundfile.write(sound, samples, RATE_HZ, format="MP3", compression_level=0.6)
-    uris = data_uri("image/jpeg", picture.getvalue()), data_uri("audio/mpeg", sound.getvalue())
-    return Clip(*uris, len(samples) / RATE_HZ, top_hz)
+    return samples * (0.7 / max(np.abs(samples).max(), 1e-4))  # distant birds are too quiet to judge by ear
+
+
+def played_top_hz(grid: Grid, recording: Recording) -> int:
+    return min(TOP_HZ, grid.played_rate_hz(recording.sample_rate_hz) // 2)
+
+
+def picture(samples: np.ndarray, top_hz: int) -> bytes:
+    """The spectrogram as a JPEG, with no axes."""
+    file = io.BytesIO()
+    matplotlib.image.imsave(
+        file, spectrogram(samples, top_hz), 0, 1, "magma", "jpeg", "lower", pil_kwargs={"quality": 80}
+    )
+    return file.getvalue()
 
 
 def spectrogram(samples: np.ndarray, top_hz: int) -> np.ndarray:
