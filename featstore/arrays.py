@@ -67,8 +67,8 @@ def sort(x: Array) -> Array:
 
 
 def largest(x: Array, count: int) -> Array:
-    """The `count` largest values along the last axis, in no order."""
-    return np.partition(x, -count)[..., -count:] if isinstance(x, np.ndarray) else x.topk(count, sorted=False).values
+    """The `count` largest values along the last axis, in no order. NumPy's partition is slow where most are equal."""
+    return np.sort(x)[..., -count:] if isinstance(x, np.ndarray) else x.topk(count, sorted=False).values
 
 
 def take(x: Array, indices: Array) -> Array:

@@ -115,17 +115,24 @@ def cut(audio: Audio, grid: Grid, context_s: float = 0.0, first_segment: int = 0
         ends_s = np.minimum(np.add(starts_s, grid.window_s), (held_from + len(held)) / rate).round(6)
         return Span(held[begin - held_from : end - held_from], rate, begin / rate, np.array(starts_s), ends_s)
 
-    per_span = grid.segments_per_span
+    def samples_needed() -> int:
+        return first_sample(index + per_span - 1) + window + margin
+
+    per_span, total, unjoined = grid.segments_per_span, held_from, []
     for block in audio.blocks:
-        held = np.concatenate([held, block]) if len(held) else block
-        while first_sample(index + per_span - 1) + window + margin <= held_from + len(held):
+        unjoined.append(block)
+        total += len(block)
+        if span_begin(first_sample(index - 1)) < total < samples_needed():  # at a high rate, a span is many blocks
+            continue
+        held, unjoined = np.concatenate([held, *unjoined]), []
+        while samples_needed() <= total:
             yield span([grid.start_s(i) for i in range(index, index + per_span)])
             index += per_span
         # The moved last segment may start before the next one would.
         spent = min(span_begin(first_sample(index - 1)) - held_from, len(held))
         held, held_from = held[spent:], held_from + spent
 
-    total = held_from + len(held)
+    held = np.concatenate([held, *unjoined])
     if total == 0:
         raise AudioError("it holds no samples")
     starts_s = []
