@@ -15,9 +15,9 @@ import featstore
 import heads
 from featstore import Store, UsageError
 from heads.report.clips import load_clip
-from heads.reviewing.answers import Answers
 from heads.reviewing.app import make_app
 from heads.reviewing.labels_file import answers_file
+from heads.reviewing.ledger import Ledger
 from heads.reviewing.media import Media
 from heads.reviewing.recordings import AudioFiles
 from heads.reviewing.session import Session
@@ -29,7 +29,7 @@ FIRST = "audio/synthetic-chipper/take0.wav"  # rows 0 to 2: 0-3, 3-6 and 4-7 s
 class Server:
     def __init__(self, labels=CSV, audio=None, store="features.zarr"):
         store = Store(store)
-        self.answers, media = Answers(Path(labels), store), Media(store, AudioFiles(store, audio))
+        self.answers, media = Ledger(Path(labels), store), Media(store, AudioFiles(store, audio))
         self.client = make_app(Session(store, ["denoised"], self.answers, media, {}), "secret", "ticket").test_client()
 
     def post(self, route, status=200, **body):

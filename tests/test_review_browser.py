@@ -133,7 +133,7 @@ def test_search_label_by_keyboard_retrain_restart_and_find_the_answers_kept(star
     review.press("Enter")
     review.settle()
     keys = ["y" if WHISTLER in file or file == HOSTILE_FILE else "n" for file in review.files()]
-    review.press(*keys)
+    review.press(*keys, "b")  # one key too many
     expect(page.locator("#figures .basis")).to_contain_text("accuracy, from")
     expect(page.locator("#saved")).to_have_text("21 answers saved in review.csv")
     assert page.locator("img:not(.picture img), b").count() == 0

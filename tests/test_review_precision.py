@@ -9,8 +9,8 @@ from scipy.stats import binomtest
 import featstore
 import heads
 from featstore import Store, UsageError
-from heads.reviewing.answers import Answers, Said
 from heads.reviewing.detections import Shortlist, best_detections
+from heads.reviewing.ledger import Ledger, Said
 from heads.reviewing.precision import Sample, draw_sample, interval
 
 TRILLER = "synthetic-triller"
@@ -63,7 +63,7 @@ def test_the_sample_is_of_what_predict_reports_in_recordings_new_to_the_head(hea
     higher = places(store, draw_sample(head, store, TRILLER, np.median([o.score for o in sample.order])).order)
     assert 0 < len(higher) < len(order) and higher == [place for place in order if place in higher]
 
-    answers = Answers(Path("review.csv"), store)
+    answers = Ledger(Path("review.csv"), store)
     for place, present in [(0, True), (1, False), (2, True), (4, True), (6, True)]:
         answers.change(sample.order[place].row, {TRILLER: Said(present)})
     assert heads.estimate_precision(TRILLER, 0.4, skipped=[sample.order[3].row]).yes == 3

@@ -12,10 +12,10 @@ from featstore import DEFAULT_STORE, Recording, Store, StrPath, UsageError
 from heads.data.groups import group_from_path
 from heads.head import DEFAULT_HEAD, Head, load_head
 from heads.labels import class_key
-from heads.reviewing.answers import Answers
 from heads.reviewing.detections import Shortlist, class_index, detect
 from heads.reviewing.labels_file import DEFAULT_LABELS
 from heads.reviewing.learner import Suggestion
+from heads.reviewing.ledger import Ledger
 
 LARGEST_SAMPLE = 5000
 TAIL = 0.025  # on each side of a 95% interval
@@ -117,5 +117,5 @@ def estimate_precision(
             f"there are no answers at '{labels}'. Give some in the Precision tab of `heads review --head`."
         )
     opened = Store(store)
-    answers = Answers(Path(labels), opened)
+    answers = Ledger(Path(labels), opened)
     return draw_sample(load_head(head), opened, label, threshold).estimate(answers.verdict, set(skipped))

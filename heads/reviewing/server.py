@@ -14,11 +14,11 @@ import waitress
 from featstore import DEFAULT_STORE, Store, StrPath, UsageError, search
 from heads.data.dataset import choose_entries, listed
 from heads.head import load_head
-from heads.reviewing.answers import Answers
 from heads.reviewing.app import MOST_BODY_BYTES, make_app
 from heads.reviewing.detections import best_detections, class_index
 from heads.reviewing.labels_file import DEFAULT_LABELS, answers_file
 from heads.reviewing.learner import Suggestion
+from heads.reviewing.ledger import Ledger
 from heads.reviewing.media import Media
 from heads.reviewing.recordings import AudioFiles
 from heads.reviewing.session import Session, clean_label
@@ -65,7 +65,7 @@ def review(
         class_index(loaded, label)
     media = Media(opened, AudioFiles(opened, audio))
     with _listen(port) as listener, answers_file(labels, opened) as path:
-        answers, starts = Answers(path, opened), {}
+        answers, starts = Ledger(path, opened), {}
         if clip is not None:
             starts["search"] = _matches(clip, opened, start_s, named[0] if named else None, weights)
         if loaded:

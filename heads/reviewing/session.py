@@ -13,9 +13,9 @@ from heads.head import Head
 from heads.labels import class_key
 from heads.labels.cells import tidy
 from heads.models.background import is_background
-from heads.reviewing.answers import Answers, Said
 from heads.reviewing.detections import species_of
 from heads.reviewing.learner import Answer, Learner, Suggestion
+from heads.reviewing.ledger import Ledger, Said
 from heads.reviewing.media import Media
 from heads.reviewing.precision import Sample, draw_sample
 
@@ -57,7 +57,7 @@ class Session:
         self,
         store: Store,
         entries: list[str],
-        answers: Answers,
+        answers: Ledger,
         media: Media,
         starts: dict[str, list[Suggestion]],
         head: Head | None = None,
@@ -199,7 +199,7 @@ class Session:
             offers = self._learner.suggest(PAGE_SEGMENTS, query.skipped, label)
             return [o if label in (None, o.label) else Suggestion(o.row, label, None) for o in offers]
         if mode == "precision":
-            offers = self._drawn(query).order
+            offers = [o._replace(score=None) for o in self._drawn(query).order]  # a score would sway the listener
         elif mode == "search" and mode in self._starts:
             offers = [offer._replace(label=label) for offer in self._starts[mode]]
         elif mode == "detections" and mode in self._starts:

@@ -140,17 +140,18 @@ function retrainSoon() {
 
 // Cards
 
+// After the last card comes the button for the next page, so that one key too many changes no answer.
 function moveTo(index, focus = true) {
-  const before = view.at;
-  view.at = Math.max(0, Math.min(index, view.cards.length - 1));
+  view.at = Math.max(0, Math.min(index, view.cards.length));
+  const tabbed = Math.min(view.at, view.cards.length - 1);
   view.cards.forEach(({ node }, place) => {
     node.ariaCurrent = place === view.at;
-    for (const stop of [node, ...node.querySelectorAll("button")]) stop.tabIndex = place === view.at ? 0 : -1;
+    for (const stop of [node, ...node.querySelectorAll("button")]) stop.tabIndex = place === tabbed ? 0 : -1;
   });
   if (!focus || !view.cards.length) return;
-  view.cards[view.at].node.focus();
-  if (before !== view.at || !index) player.stop();
-  if ($("#autoplay").checked && (before !== view.at || !index)) play();
+  player.stop();
+  (view.cards[view.at]?.node ?? $("#next")).focus();
+  if ($("#autoplay").checked && view.cards[view.at]) play();
 }
 
 const play = () => player.toggle(view.cards[view.at]).catch((error) => report(error.message));
@@ -235,14 +236,15 @@ const ACTIONS = {
   background: () => label("background"),
   skip: () => (act(true), moveTo(view.at + 1)),
   clear: () => act(false, []),
-  left: () => moveTo(view.at - 1),
-  right: () => moveTo(view.at + 1),
-  up: () => view.at >= columns() && moveTo(view.at - columns()),
-  down: () => moveTo(view.at + columns()),
 };
-const KEYS = {
-  " ": "play", y: "yes", n: "no", l: "other", b: "background", s: "skip", x: "clear",
-  arrowleft: "left", arrowright: "right", arrowup: "up", arrowdown: "down",
+const CARD_KEYS = { " ": "play", y: "yes", n: "no", l: "other", b: "background", s: "skip", x: "clear" };
+const PAGE_KEYS = {
+  enter: nextPage,
+  u: undo,
+  arrowleft: () => moveTo(view.at - 1),
+  arrowright: () => moveTo(view.at + 1),
+  arrowup: () => view.at >= columns() && moveTo(view.at - columns()),
+  arrowdown: () => moveTo(view.at + columns()),
 };
 
 function onKey(event) {
@@ -251,8 +253,8 @@ function onKey(event) {
   const native = event.target.matches("button, input") && (key === " " || key === "enter");
   if (typing || native || event.ctrlKey || event.metaKey || event.altKey) return;
   const card = view.cards[view.at];
-  let action = { enter: nextPage, u: undo }[key];
-  if (card && key in KEYS) action = ACTIONS[KEYS[key]];
+  let action = PAGE_KEYS[key];
+  if (card && key in CARD_KEYS) action = ACTIONS[CARD_KEYS[key]];
   if (card && /^[1-9]$/.test(key) && names[key - 1]) action = () => label(names[key - 1]);
   if (!action) return;
   event.preventDefault();
