@@ -1,5 +1,7 @@
 """Every valid segment of a store, reduced to a few hundred bytes so that all can be scored after each answer."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from featstore import Store, UsageError, scan
@@ -12,6 +14,7 @@ from heads.training.scaling import blocks, fit_scaling
 WIDTH, LEAST_WIDTH = 384, 64  # bytes a segment
 MOST_BYTES = 512 << 20  # a larger store gets narrower rows, not fewer
 SAMPLE_ROWS, SAMPLE_RUNS = 4096, 128
+TOUCHING_S = 1e-3  # a shorter overlap is rounding
 
 
 class Pool:
@@ -23,9 +26,16 @@ class Pool:
         if not len(self.row):
             raise UsageError(f"'{store.name}' has no {' and '.join(entries)} features. Run `featstore extract`.")
         segments = store.segments
-        self.recording, self.activity_db = segments.recording[valid], segments.activity[valid]
-        self.start_s, self.end_s = segments.start_s[valid], segments.end_s[valid]
+        self.recording = segments.recording[valid]
+        # Identical files are one audio.
         self.audio = np.unique([r.content_hash for r in store.recordings], return_inverse=True)[1][self.recording]
+        self.liveliness = _liveliness(segments.activity[valid], self.recording)
+        # All audio on one time line, on which copies of a file coincide.
+        offset_s = self.audio * (float(segments.end_s.max()) + 1)
+        start_s, end_s = segments.start_s[valid] + offset_s, segments.end_s[valid] + offset_s
+        self._by_time = np.argsort(start_s, kind="stable")
+        self._first_overlap = np.searchsorted(end_s[self._by_time], start_s + TOUCHING_S)
+        self._stop_overlap = np.searchsorted(start_s[self._by_time], end_s - TOUCHING_S)
 
         paths = [f"{entry}/features" for entry in entries]
         sample = [flat(widen(values)) for values in store.block(paths, _sample(self.row, random)).values()]
@@ -48,18 +58,33 @@ class Pool:
     def __len__(self) -> int:
         return len(self.row)
 
-    def find(self, rows: np.ndarray) -> np.ndarray:
+    def find(self, rows: list[int]) -> np.ndarray:
         """The index of each store row, or -1 for one that is not valid."""
         index = np.searchsorted(self.row, rows).clip(max=len(self) - 1)
         return np.where(self.row[index] == rows, index, -1)
 
-    def vectors(self, which: np.ndarray | slice) -> np.ndarray:
+    def overlapping(self, which: np.ndarray) -> np.ndarray:
+        """The segments that share audio with any of `which`, themselves included. Some may come twice."""
+        spans = zip(self._first_overlap[which], self._stop_overlap[which], strict=True)
+        return np.concatenate([which, *(self._by_time[first:stop] for first, stop in spans)])
+
+    def vectors(self, which: np.ndarray) -> np.ndarray:
         return self._codes[which] * self._step[which]
 
-    def times(self, matrix: np.ndarray) -> np.ndarray:
-        """All vectors times `matrix`."""
-        parts = [self._codes[rows].astype(np.float32) @ matrix * self._step[rows] for rows in blocks(len(self))]
-        return np.concatenate(parts)
+    def times(self, matrix: np.ndarray) -> Iterator[np.ndarray]:
+        """All vectors times `matrix`, a block at a time."""
+        return (self._codes[rows].astype(np.float32) @ matrix * self._step[rows] for rows in blocks(len(self)))
+
+
+def _liveliness(activity_db: np.ndarray, recording: np.ndarray) -> np.ndarray:
+    """From 0 to 1: a segment's rank by activity in the store, times that in its recording."""
+
+    def rank_within(part: np.ndarray) -> np.ndarray:
+        order, sizes, place = np.lexsort((activity_db, part)), np.bincount(part), np.empty(len(part))
+        place[order] = np.arange(len(part)) - np.searchsorted(part[order], part[order])
+        return (place + 0.5) / sizes[part]
+
+    return (rank_within(np.zeros_like(recording)) * rank_within(recording)).astype(np.float32)
 
 
 def _prepared(scaling: Parameters, features: list[np.ndarray]) -> np.ndarray:
