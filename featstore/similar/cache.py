@@ -22,14 +22,14 @@ from tqdm import tqdm
 
 from featstore.backbones.weights import cache_folder
 from featstore.files import replacing
-from featstore.similar.index import Index, Model
+from featstore.similar.index import Index, Model, one_faiss_thread
 from featstore.similar.rows import progress_bar, stream
 from featstore.similar.similarity import Similarity
 from featstore.store.read import Store
 from featstore.store.remote import is_url
 
 log = logging.getLogger("featstore")
-VERSION = 1  # of the files, and of what they are computed from
+VERSION = 2  # of the files, and of what they are computed from
 PART_ROWS = 1 << 18  # only one part is ever in memory, and growth rewrites only the parts that it touches
 STATE_FILE, LOCK_FILE = "state.npz", "lock"
 KEPT_UNUSED_S = 60 * 86_400
@@ -52,7 +52,8 @@ def index_folder(store: Store, entry: str) -> Path:
 def open_index(store: Store, entry: str, valid: np.ndarray, similarity: Similarity, progress: bool) -> Index:
     """An index that holds every valid row, built or extended as need be. Raises `OSError` if it cannot be written."""
     (folder := index_folder(store, entry)).mkdir(parents=True, exist_ok=True)
-    with filelock.FileLock(folder / LOCK_FILE):  # a second search waits, and then finds the work done
+    # A second search waits for the lock, and then finds the work done.
+    with filelock.FileLock(folder / LOCK_FILE), one_faiss_thread():
         if (state := _load(folder, store, entry)) is None or not state.model.fits(valid):
             log.info("Indexing %s segments in %s, once. --exact needs no index.", f"{valid.sum():,}", folder)
             state = State(Model.train(store, entry, valid, similarity), np.zeros(0, bool), {})

@@ -1,6 +1,7 @@
-"""An approximate index of one entry: each row as 256 bytes, in faiss's inverted lists."""
+"""An approximate index of one entry: each row as 128 bytes, in faiss's inverted lists."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import faiss
@@ -10,10 +11,21 @@ from featstore.similar.rows import gather
 from featstore.similar.similarity import Similarity, principal_axes, sample_rows
 from featstore.store.read import Store
 
-AXES = 256
+AXES = 128
 TRAINING_ROWS = 8192
 MOST_LISTS, ROWS_PER_LIST = 256, 32
 PROBED_SHARE = 0.25
+
+
+@contextmanager
+def one_faiss_thread() -> Iterator[None]:
+    """For the calling thread. A scan has threads of its own, and faiss's would spin beside them."""
+    threads = faiss.omp_get_max_threads()
+    faiss.omp_set_num_threads(1)
+    try:
+        yield
+    finally:
+        faiss.omp_set_num_threads(threads)
 
 
 class Model(NamedTuple):

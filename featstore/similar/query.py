@@ -24,14 +24,15 @@ from featstore.store.read import Store
 log = logging.getLogger("featstore")
 CONTEXT_S = 3.0  # on each side of the window, for backbones with a longer input: Perch's needs up to 2.4 s
 STEPS_PER_WINDOW = 6
+LATEST_START_S = 1e9
 
 
 def encode_clip(clip: StrPath, store: Store, entry: str, start_s: float | None, **engine: Any) -> np.ndarray:
     """The features of the window at `start_s`, else of the most active one. `engine` holds options of `encode`."""
     if not (path := Path(clip)).is_file():
         raise UsageError(f"'{clip}' {'is not a file' if path.exists() else 'does not exist'}. Give an audio file.")
-    if start_s is not None and not 0 <= start_s < math.inf:
-        raise UsageError(f"a start of {start_s:g} s is out of range. Give --start in seconds, from 0.")
+    if start_s is not None and not 0 <= start_s < LATEST_START_S:
+        raise UsageError(f"a start of {start_s:g} s is out of range. Give --start in seconds into the clip.")
     try:
         with open_audio(path) as audio:
             rate_hz, duration_s = audio.sample_rate_hz, audio.declared_s
@@ -63,15 +64,13 @@ def _most_active_s(path: Path, grid: Grid, workers: int | None) -> float:
 def _piece(path: Path, rate_hz: int, duration_s: float, grid: Grid, start_s: float) -> tuple[np.ndarray, float]:
     """The window with the audio around it, and the seconds as played that come before the window."""
     played_hz = grid.played_rate_hz(rate_hz)
-    start, window, context = (
-        to_samples(start_s, rate_hz),
-        *(to_samples(s, played_hz) for s in (grid.window_s, CONTEXT_S)),
-    )
+    start = to_samples(start_s, rate_hz)
+    window, context = to_samples(grid.window_s, played_hz), to_samples(CONTEXT_S, played_hz)
     tick = max(1, played_hz // math.gcd(played_hz, SPAN_CLOCK_HZ))  # resampling then lands on the store's samples
     begin = max(0, start - context) // tick * tick
     try:
         samples, _ = read_clip(path, begin / rate_hz, (start + window + context) / rate_hz, grid.channel)
-    except (AudioError, soundfile.LibsndfileError, OverflowError):
+    except (AudioError, soundfile.LibsndfileError):
         if start_s < duration_s or start_s == 0:
             raise
         samples = np.empty(0, np.float32)

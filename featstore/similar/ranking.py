@@ -8,8 +8,9 @@ import numpy as np
 
 from featstore.cores import one_blas_thread
 from featstore.errors import UsageError, name_some
+from featstore.similar.exact import best_of_all
 from featstore.similar.hits import overlapping, pick
-from featstore.similar.rows import gather, progress_bar, stream
+from featstore.similar.rows import gather
 from featstore.similar.similarity import Similarity, sample_rows
 from featstore.store.read import Store
 
@@ -47,17 +48,14 @@ class Ranking:
 
     def best(self, query: np.ndarray, top: int, per_recording: int | None) -> dict[int, float]:
         """Rows and their scores, which come from the store's own features with or without an index."""
-        index = self._index
         with one_blas_thread():
-            score = self._similarity.against(self._similarity.unit(query[None]))
-            if index is None:
-                rows = np.flatnonzero(self._valid)
-                with progress_bar("Searching", self._valid, self._progress) as bar:
-                    blocks = stream(self.store, self.entry, self._valid, score, bar)
-                    scores = np.concatenate([scores for _, scores in blocks])
-            else:
-                rows = self._candidates(index, query, top, per_recording)
-                scores = gather(self.store, self.entry, rows, score)
+            target = self._similarity.unit(query[None])
+            if (index := self._index) is None:
+                return best_of_all(
+                    self.store, self.entry, self._valid, self._similarity, target, top, per_recording, self._progress
+                )
+            rows = self._candidates(index, query, top, per_recording)
+            scores = gather(self.store, self.entry, rows, self._similarity.against(target))
         return pick(self.store, rows, scores[:, 0], top, per_recording)
 
     def _candidates(self, index: "Index", query: np.ndarray, top: int, per_recording: int | None) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""How alike two segments are: the cosine of their standardised features, with the strongest directions turned down."""
+"""How alike two segments are: the cosine of their centred features, with the strongest directions turned down."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from featstore.arrays import widen
 
 LEAST_ROWS = 20  # fewer say too little about what is usual, and get the plain cosine
 DAMPED_DIRECTIONS = 6
-MOST_DAMPING = 0.98  # a store of a few repeated sounds varies in those directions alone
+MOST_DAMPING = 0.5  # in a store of only a few species, those directions are what tells them apart
 PIECE_VALUES = 1 << 17  # as float32 these stay in a core's own cache
 TINY = 1e-12
 
@@ -40,7 +40,6 @@ class Similarity(NamedTuple):
     """A linear map of features, after which they are compared by their cosine."""
 
     centre: np.ndarray  # (feature,)
-    scale: np.ndarray  # (feature,)
     directions: np.ndarray  # (direction, feature), orthonormal
     damping: np.ndarray  # (direction,) the share of its energy that each loses
 
@@ -48,21 +47,19 @@ class Similarity(NamedTuple):
     def fit(cls, sample: np.ndarray) -> "Similarity":
         rows = flat(sample)
         centre = rows.mean(axis=0, dtype=np.float64).astype(np.float32)
-        variance = np.square(rows := rows - centre).mean(axis=0)
-        if len(rows) < LEAST_ROWS or not variance.any():
-            return cls(np.zeros_like(centre), np.ones_like(centre), rows[:0], centre[:0])
-        scale = 1 / np.sqrt(variance + variance.mean())  # the mean keeps a nearly constant feature from being blown up
-        # A few directions, shared by all kinds of sound, would decide every cosine. They shrink to the next's size.
-        axes, energy = principal_axes(rows * scale, DAMPED_DIRECTIONS + 1, rounds=4)
+        if len(rows := rows - centre) < LEAST_ROWS or not rows.any():
+            return cls(np.zeros_like(centre), rows[:0], centre[:0])
+        # A few directions, shared by all kinds of sound, would decide every cosine. They shrink towards the next.
+        axes, energy = principal_axes(rows, DAMPED_DIRECTIONS + 1, rounds=4)
         damping = 1 - energy[-1] / np.maximum(energy[:-1], TINY)
-        return cls(centre, scale, axes[:-1], np.clip(damping, 0, MOST_DAMPING))
+        return cls(centre, axes[:-1], np.clip(damping, 0, MOST_DAMPING))
 
-    def _damp(self, rows: np.ndarray) -> np.ndarray:
+    def damp(self, rows: np.ndarray) -> np.ndarray:
         return rows - (rows @ self.directions.T * (1 - np.sqrt(1 - self.damping))) @ self.directions
 
     def unit(self, features: np.ndarray) -> np.ndarray:
         """(row, feature) mapped, and of length 1: the product of two is their score."""
-        rows = self._damp((flat(features) - self.centre) * self.scale)
+        rows = self.damp(flat(features) - self.centre)
         return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), TINY)
 
     def against(self, targets: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
@@ -71,17 +68,17 @@ class Similarity(NamedTuple):
         The map is folded into the targets, and a row's length after it follows from a few more products with the row.
         """
         lost = self.directions * np.sqrt(self.damping)[:, None]
-        weights = np.vstack([self._damp(targets), lost, self.centre * self.scale]) * self.scale
-        weights, offsets, squared_scale = np.ascontiguousarray(weights.T), weights @ self.centre, self.scale**2
+        weights = np.vstack([self.damp(targets), lost, self.centre]).T.copy()
+        offsets = self.centre @ weights
         count, step = len(targets), max(PIECE_VALUES // len(self.centre), len(targets))
 
         def cosines(features: np.ndarray) -> np.ndarray:
             products = np.empty((len(features), len(offsets)), np.float32)
             squares = np.empty(len(features), np.float32)
             for first in range(0, len(features), step):
-                rows = flat(features[piece := slice(first, first + step)].astype(np.float16, copy=False))
+                rows = flat(features[piece := slice(first, first + step)])
                 np.matmul(rows, weights, out=products[piece])
-                np.matmul(np.square(rows, out=rows), squared_scale, out=squares[piece])
+                np.vecdot(rows, rows, out=squares[piece])
             products -= offsets
             centred = squares - 2 * products[:, -1] - offsets[-1]
             squared_length = centred - np.square(products[:, count:-1]).sum(axis=1)
