@@ -61,7 +61,7 @@ def _guesses(
         for answer, own in zip((answers[index] for index in test), logits, strict=True):
             if answer.label in classes:
                 # To put another species of the same segment first is no error.
-                ranked = (classes[index] for index in np.argsort(-own))
+                ranked = (classes[index] for index in np.argsort(-own).tolist())
                 rivals = (name for name in ranked if name == answer.label or (answer.row, name) not in confirmed)
                 yield answer, next(rivals if answer.present else ranked)
 

@@ -24,7 +24,8 @@ GAIN = 10.0  # from ridge's logits to rough probabilities
 STAND_INS = 256  # random segments that count as "something else" when one species is sought
 LEAST_DOUBT = 0.05
 LIKELIEST_SHARE, NEW_SHARE = 1 / 3, 1 / 12  # of a page about one species; the rest is near the boundary
-RAREST_SHARE = 1 / 6  # of a page about all species
+SOUGHT_SHARES = (1 / 12, 3 / 4)  # of a page about all species: if every answer so far named one, and if none did
+MOST_SOUGHT = 3  # species on one page, as each takes a pass over the pool
 
 
 class Suggestion(NamedTuple):
@@ -128,19 +129,24 @@ class Learner:
         page.add(new, np.sqrt(pool.liveliness), pool.liveliness)
         return [Suggestion(int(pool.row[index]), label, float(chance[index])) for index in page.chosen]
 
+    def _seek_rare_species(self, page: Selection, count: int, random: np.random.Generator) -> None:
+        """Where most of a store is background, so is most of what the model doubts: the likeliest must be asked too."""
+        yes_counts = np.array([self._confirmed.count(name) for name in self._species])
+        places = round(count * np.interp(1 - yes_counts.sum() / len(self._answers), (0, 1), SOUGHT_SHARES))
+        sought = np.argsort(yes_counts**2 * random.standard_exponential(len(yes_counts)))[:MOST_SOUGHT]
+        chances = [sigmoid(self._odds(self._species[index])) ** 2 / int(yes_counts[index]) for index in sought]
+        page.add(places, np.max(chances, axis=0))
+
     def _about_all(self, page: Selection, count: int, ridge: _Ridge, random: np.random.Generator) -> list[Suggestion]:
-        """Active segments between two classes, above all classes with few answers, and likely ones of such a class."""
+        """Active segments that lie between two classes, above all classes with few answers."""
         pool = self._pool
+        self._seek_rare_species(page, count, random)
         rarity = 1 / np.array([1 + self._confirmed.count(name) for name in ridge.classes], np.float32)
-        odds = rarity[np.isin(ridge.classes, self._species)].astype(float) ** 2
-        rare = ridge.classes.index(random.choice(self._species, p=odds / odds.sum()))
-        wanted, rare_chance = [], []
+        wanted = []
         for products in pool.times(ridge.weights):
             chances = softmax(products + ridge.bias)
             second, first = np.sort(chances)[:, -2:].T
             wanted.append((1 + LEAST_DOUBT - first + second) * (chances @ rarity))
-            rare_chance.append(chances[:, rare].copy())
-        page.add(int(count * RAREST_SHARE), np.concatenate(rare_chance) ** 2 * np.sqrt(pool.liveliness))
         page.add(count - len(page.chosen), np.concatenate(wanted) * np.sqrt(pool.liveliness), pool.liveliness)
         chances = softmax(pool.vectors(np.array(page.chosen, int)) @ ridge.weights + ridge.bias)
         return [
