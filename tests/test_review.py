@@ -59,8 +59,15 @@ def test_an_answer_replaces_the_earlier_one_for_its_species_and_undo_is_on_disk(
         ["Owl", "Wren"],
         ["Owl"],
     ]
-    offered = server.post("page", mode="learn", label="owl", skipped=list(range(3, 50)))["cards"]
-    assert {(card["row"], card["label"]) for card in offered} == {(row, "Owl") for row in (1, 50, 51, 52, 53)}
+    offered = server.post("page", mode="learn", label="owl", skipped=list(range(3, 53)))["cards"]
+    assert {(card["row"], card["label"]) for card in offered} == {(row, "Owl") for row in (1, 53)}
+
+
+def test_a_name_from_the_file_is_not_held_to_the_limits_of_a_typed_one(project):
+    CSV.write_text(f"{HEADER}{FIRST},0,3,{'long ' * 30}owl,yes\n")
+    server = Server()
+    card = server.post("page", mode="learn")["cards"][0]
+    assert server.say(card["row"], card["label"])["answers"] == [{"label": "long " * 30 + "owl", "present": True}]
 
 
 def test_background_and_species_rule_each_other_out(project):

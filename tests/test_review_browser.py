@@ -25,8 +25,10 @@ def browser():
     path = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
     if path is None:
         (pytest.fail if os.environ.get("CI_REQUIRES_BROWSER") else pytest.skip)("Chromium is not on PATH")
-    with sync_playwright() as playwright:  # which passes --no-sandbox itself
-        yield playwright.chromium.launch(executable_path=path, args=[*QUIET, "--disable-sync", "--no-first-run"])
+    root = hasattr(os, "geteuid") and os.geteuid() == 0  # for whom Chromium starts only without its sandbox
+    with sync_playwright() as playwright:
+        arguments = [*QUIET, "--disable-sync", "--no-first-run"]
+        yield playwright.chromium.launch(executable_path=path, args=arguments, chromium_sandbox=not root)
 
 
 class Review:

@@ -76,6 +76,12 @@ def test_the_sample_is_of_what_predict_reports_in_recordings_new_to_the_head(hea
             heads.estimate_precision(label, threshold)
 
 
+def test_the_groups_that_the_head_was_trained_on_are_left_out_too(head):
+    head.training.update(group_by=r"take([012])", groups=["2"])
+    files = {file for file, _ in places(Store(), draw_sample(head, Store(), TRILLER, 0).order)}
+    assert {Path(file).stem for file in files} == {"take3", "take4", "take5"}
+
+
 def test_detections_begin_with_each_class_and_each_recording(head):
     offers = best_detections(head, Store())
     assert [offer.label for offer in offers[:3]] == head.classes

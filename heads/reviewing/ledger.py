@@ -43,7 +43,7 @@ class Ledger:
         self._store, self._finder = store, RecordingFinder(store)
         self._content: bytes | None = None
         self._layout, self._entries = Layout(), list[Entry]()
-        self._spellings: dict[str, str] = {}
+        self.spellings: dict[str, str] = {}  # by `class_key`
         self._wider: list[Answer] = []  # from boxes, and labels on whole files
         self.by_row: dict[int, dict[str, bool]] = {}  # in the file's order
         self.warning: str | None = None
@@ -57,14 +57,14 @@ class Ledger:
         """How many rows are of recordings that the store lacks."""
         return sum(entry.line.event is not None and entry.recording is None for entry in self._entries)
 
-    def spelling(self, label: str) -> str:
-        return self._spellings.get(class_key(label), label)
+    def _spelling(self, label: str) -> str:
+        return self.spellings.get(class_key(label), label)
 
     def verdict(self, row: int, label: str) -> bool | None:
         """The answer for this very segment. Background is a no to every species."""
         said = self.by_row.get(row, {})
         quiet = any(present and is_background(name) for name, present in said.items())
-        return said.get(self.spelling(label), False if quiet else None)
+        return said.get(self._spelling(label), False if quiet else None)
 
     def for_learning(self) -> list[Answer]:
         own = [Answer(row, label, present) for row, said in self.by_row.items() for label, present in said.items()]
@@ -84,8 +84,7 @@ class Ledger:
         files = {line.event.file for line in lines if line.event}
         recordings = {file: self._finder.find(file, self._folder) for file in files}
         entries = [self._entry(line, recordings[line.event.file] if line.event else None) for line in lines]
-        kept = {entry.answer.row for entry in entries if entry.answer}
-        if lost := len(self.by_row.keys() - kept):
+        if lost := len({e.answer for e in self._entries if e.answer} - {e.answer for e in entries}):
             self._keep_backup(lost)
         self._wider = self._spread(entries)
         self._take(content, layout, entries)
@@ -93,7 +92,7 @@ class Ledger:
     def change(self, row: int, changes: Mapping[str, Said]) -> dict[str, Said]:
         """Set or remove one segment's answers, on disk. Gives the changes that undo this."""
         self.refresh()
-        changes = {self.spelling(label): said for label, said in changes.items()}
+        changes = {self._spelling(label): said for label, said in changes.items()}
         before, entries = dict.fromkeys(changes, Said(None)), []
         for entry in self._entries:
             line, answer = entry.line, entry.answer
@@ -118,10 +117,10 @@ class Ledger:
             self.by_row.setdefault(row, {})[label] = present
         # A misspelt name is forgotten with its last row, so that it can be given again in another case.
         names = {entry.line.event.label for entry in entries if entry.line.event}
-        self._spellings = {key: self._spellings[key] for key in map(class_key, names) if key in self._spellings}
+        self.spellings = {key: self.spellings[key] for key in map(class_key, names) if key in self.spellings}
 
-    def _spelt(self, label: str) -> str:
-        return self._spellings.setdefault(class_key(label), label)
+    def _adopt(self, label: str) -> str:
+        return self.spellings.setdefault(class_key(label), label)
 
     def _entry(self, line: Line, index: int | None) -> Entry:
         event = line.event
@@ -132,7 +131,7 @@ class Ledger:
         if error_s.min() > ROUNDING_S:
             return Entry(line, index, None)
         return Entry(
-            line, index, Answer(rows.start + int(error_s.argmin()), self._spelt(event.label), bool(event.present))
+            line, index, Answer(rows.start + int(error_s.argmin()), self._adopt(event.label), bool(event.present))
         )
 
     def _new_entry(self, row: int, label: str, said: Said) -> Entry:
@@ -150,7 +149,7 @@ class Ledger:
         by_recording, answers, segments = defaultdict(list), [], self._store.segments
         for line, index, answer in entries:
             if line.event and index is not None and answer is None:
-                by_recording[index].append(replace(line.event, label=self._spelt(line.event.label)))
+                by_recording[index].append(replace(line.event, label=self._adopt(line.event.label)))
         for index, events in by_recording.items():
             rows = self._store.recordings[index].rows
             times_s = segments.start_s[rows], segments.end_s[rows]
@@ -170,7 +169,7 @@ class Ledger:
         backup = self.path.with_name(f"{self.path.name}.{time.time_ns() // 10**6}.bak")
         write_durably(backup, self._content)
         self.warning = (
-            f"Another program saved '{self.path}' without the answers for {lost} of its segments. "
+            f"Another program removed or changed {lost} of the answers in '{self.path}'. "
             f"If that was not meant, they are in '{backup}'."
         )
         log.warning("%s", self.warning)

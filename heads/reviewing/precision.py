@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -87,10 +88,14 @@ def draw_sample(head: Head, store: Store, label: str, threshold: float, seed: in
 def _trained_on(head: Head) -> Callable[[Recording], bool]:
     hashes, groups = set(head.training["recordings"]), set(map(class_key, head.training["groups"]))
     group_by = head.training["group_by"]
-    return lambda recording: (
-        recording.content_hash in hashes
-        or bool(group_by and class_key(group_from_path(recording.path, group_by)) in groups)
-    )
+
+    def trained_on(recording: Recording) -> bool:
+        with suppress(UsageError):  # a name that the pattern does not fit is in none of its groups
+            if group_by and class_key(group_from_path(recording.path, group_by)) in groups:
+                return True
+        return recording.content_hash in hashes
+
+    return trained_on
 
 
 def estimate_precision(

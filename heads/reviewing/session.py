@@ -8,7 +8,7 @@ from functools import lru_cache, partial
 from itertools import islice
 from typing import Any, NamedTuple
 
-from featstore import DEFAULT_STORE, Store, UsageError, as_text, printable
+from featstore import DEFAULT_STORE, Store, UsageError, as_text, one_blas_thread, printable
 from heads.head import Head
 from heads.labels import class_key
 from heads.labels.cells import tidy
@@ -67,7 +67,8 @@ class Session:
         self.media, self._store, self._answers, self._starts, self._head = media, store, answers, starts, head
         self._label, self._entries = label, entries
         self._hashes, self._valid = [r.content_hash for r in store.recordings], store.valid(*entries)
-        self._learner, self._fitted = Learner(store, entries), list[Answer]()
+        with one_blas_thread():  # on a busy machine, threads that wait for each other make the start far slower
+            self._learner, self._fitted = Learner(store, entries), list[Answer]()
         self._figures: Json | None = None
         self._sample = lru_cache(KEPT_SAMPLES)(partial(draw_sample, head, store)) if head else None
         self._steps: list[tuple[int, dict[str, Said]]] = []
@@ -146,10 +147,10 @@ class Session:
             return self._reply(row)
 
     def _name(self, text: str) -> str:
-        """The file's spelling of a class, else the head's."""
-        label = clean_label(text)
-        known = (name for name in (self._head.classes if self._head else ()) if class_key(name) == class_key(label))
-        return self._answers.spelling(next(known, label))
+        """The file's spelling of a class, else the head's. Only a new name has to keep to the limits."""
+        known = {class_key(name): name for name in (self._head.classes if self._head else ())} | self._answers.spellings
+        label = text if text and class_key(text) in known else clean_label(text)
+        return known.get(class_key(label), label)
 
     def _said(self, row: int) -> list[Json]:
         return [{"label": label, "present": present} for label, present in self._answers.by_row.get(row, {}).items()]
