@@ -53,7 +53,8 @@ class Calibration:
     def best(self, logits: np.ndarray, per: str) -> np.ndarray:
         """Each row's best species. Scores may round to the same 0, where logits still differ."""
         odds = self._odds(logits, per)
-        return np.where(self.species, odds, -np.inf).argmax(axis=1)
+        odds[:, ~self.species] = -np.inf
+        return odds.argmax(axis=1)
 
     def answers(
         self, logits: np.ndarray, per: str, *, min_score: float | None = None, precision: float | None = None

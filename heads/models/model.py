@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from featstore.arrays import Array, namespace
+from featstore.arrays import Array, namespace, widen
 from heads.models.fusions import join
 from heads.models.kernel import KernelNetwork
 from heads.models.maps import AttentiveNetwork, MapNetwork, MapShape, PrototypeNetwork
@@ -29,7 +29,7 @@ def prepare(preparation: Parameters, branch: int, features: Array) -> Array:
 
 
 def flat(features: np.ndarray) -> np.ndarray:
-    return features.reshape(len(features), -1).astype(np.float32, copy=False)
+    return widen(features.reshape(len(features), -1)).astype(np.float32, copy=False)
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,8 @@ def pool_logits(logits: np.ndarray, starts: np.ndarray) -> np.ndarray:
     Rank is safer than the activity itself, which is enormous beside an edit or a gap in a recording.
     """
     lengths = np.diff(starts, append=len(logits))
-    rank = np.arange(len(logits)) - np.repeat(starts, lengths)
-    weights = np.exp(-2 * rank / np.repeat(np.maximum(lengths, FEWEST_ACTIVE), lengths), dtype=np.float32)[:, None]
-    return np.add.reduceat(logits * weights, starts) / np.add.reduceat(weights, starts)
+    pooled = np.empty((len(starts), logits.shape[1]), logits.dtype)
+    for length in np.unique(lengths).tolist():  # runs of one length share their weights
+        weights, runs = np.exp(-2 * np.arange(length) / max(length, FEWEST_ACTIVE)), np.flatnonzero(lengths == length)
+        pooled[runs] = (weights / weights.sum()).astype(logits.dtype) @ logits[starts[runs, None] + np.arange(length)]
+    return pooled
