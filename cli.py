@@ -64,6 +64,13 @@ def options(*decorators: Callable[[Any], Any]) -> Callable[[Any], Any]:
 SETTINGS = {"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 110}
 store_option = click.option("--store", default="features.zarr", metavar="PATH", help="The feature store.")
 head_option = click.option("--head", default="head", metavar="FOLDER", help="A folder that `heads train` wrote.")
+start_option = click.option(
+    "--start",
+    "start_s",
+    type=float,
+    metavar="S",
+    help="Where the call begins in CLIP.  [default: its most active part]",
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 report_option = click.option("--report/--no-report", default=True, help="Whether to write report.html and its plots.")
 device_option = click.option("--device", default="auto", help="auto, cpu, cuda, cuda:N or mps.")
@@ -230,6 +237,29 @@ def export_store(store: str, to: str, features: str | None) -> None:
 
 
 @featstore.command()
+@click.argument("clip")
+@store_option
+@start_option
+@click.option("--top", type=click.IntRange(1), default=50, help="How many segments to give.")
+@click.option("--per-recording", type=click.IntRange(1), metavar="N", help="Give at most N from any one recording.")
+@click.option("--features", metavar="NAME", help="The entry to compare.  [default: the store's best]")
+@click.option("--exact", is_flag=True, help="Read every segment, even of a store that is large enough for an index.")
+@click.option(
+    "--format",
+    "output_format",
+    type=click.Choice(["csv", "raven", "clips"], False),
+    help="[default: by the ending of --out, else csv]",
+)
+@click.option("--out", metavar="PATH", help="A file, or FOLDER/ for audio clips.  [default: standard output]")
+@encoder_options
+def search(output_format: str | None, out: str | None, **settings: Any) -> None:
+    """List the segments that sound most like CLIP, an audio file."""
+    from featstore import search, write_hits
+
+    write_hits(search(progress=True, **settings), out, format=output_format)
+
+
+@featstore.command()
 @click.argument("name", type=click.Choice(["wmwb", "jeantet"], False))
 @click.option("--to", "folder", metavar="FOLDER", help="Where to put it.  [default: its name]")
 def fetch(name: str, folder: str | None) -> None:
@@ -376,6 +406,25 @@ def predict(per: str, output_format: str | None, out: str | None, summary: str |
     progress = out is not None or not sys.stdout.isatty()  # a bar would break up rows on the screen
     found = predict(per=per, progress=progress, **settings)
     write_predictions(summarise(found, summary) if summary else found, out, per=per, format=output_format)
+
+
+@heads.command()
+@store_option
+@click.option("--labels", default="review.csv", metavar="FILE.csv", help="Where answers are kept, and taken up again.")
+@click.option("--search", "clip", metavar="CLIP", help="Start from the segments that sound most like this audio file.")
+@start_option
+@click.option("--head", metavar="FOLDER", help="Start from this head's detections.")
+@click.option("--label", metavar="NAME", help="The species to ask about.")
+@click.option("--features", multiple=True, metavar="NAME[,NAME]", help="The store's entries.  [default: its backbones]")
+@click.option("--audio", metavar="FOLDER", help="Where the recordings are now, if they have moved.")
+@click.option("--port", type=click.IntRange(0, 65535), default=0, help="The port on 127.0.0.1; 0 takes a free one.")
+@click.option("--browser/--no-browser", default=True, help="Whether to open the page.")
+@weights_option
+def review(**settings: Any) -> None:
+    """Label segments by ear in a local page, which learns what to ask next."""
+    from heads import review
+
+    review(**settings)
 
 
 @heads.command()
