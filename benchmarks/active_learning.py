@@ -188,7 +188,7 @@ def main() -> None:
     parser.add_argument("--work", type=Path, help="Keep the stores here, for the next run.")
     parser.add_argument("--backbone", default="denoised")
     parser.add_argument("--weights", help="The backbone's weights file.")
-    parser.add_argument("--first-seed", type=int, default=100, help="The method was chosen on seeds below 100.")
+    parser.add_argument("--first-seed", type=int, default=200, help="The method was chosen on seeds below 200.")
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--one-species-seeds", type=int, default=3)
     parser.add_argument("--plot", type=Path)

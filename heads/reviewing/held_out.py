@@ -58,7 +58,7 @@ def _guesses(
             continue
         scaling = fit_scaling(data.features, data.examples.label, np.full(len(features), len(features) ** -0.5))
         logits = fit_ridge(data, scaling, USUAL_STRENGTH).logits([values[test] for values in features])
-        for answer, own in zip((answers[index] for index in test), logits, strict=True):
+        for answer, own in zip((answers[index] for index in test.tolist()), logits, strict=True):
             if answer.label in classes:
                 # To put another species of the same segment first is no error.
                 ranked = (classes[index] for index in np.argsort(-own).tolist())

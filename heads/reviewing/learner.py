@@ -23,7 +23,8 @@ __all__ = ["Answer", "Learner", "Suggestion"]
 GAIN = 10.0  # from ridge's logits to rough probabilities
 STAND_INS = 256  # random segments that count as "something else" when one species is sought
 LEAST_DOUBT = 0.05
-LIKELIEST_SHARE, NEW_SHARE = 1 / 3, 1 / 12  # of a page about one species; the rest is near the boundary
+LIKELIEST_SHARE = 1 / 3  # of a page about one species
+NEW_SHARES = (1 / 12, 1 / 2)  # of such a page: while at most half of the answers are a yes for it, and if all are
 SOUGHT_SHARES = (1 / 12, 3 / 4)  # of a page about all species: if every answer so far named one, and if none did
 MOST_SOUGHT = 3  # species on one page, as each takes a pass over the pool
 
@@ -124,7 +125,8 @@ class Learner:
         """If the species is rare, the boundary lies among its best scores too, so the page is hits and near misses."""
         pool, chance = self._pool, sigmoid(self._odds(label))
         page.add(int(np.ceil(count * LIKELIEST_SHARE)), chance**2)
-        new = int(count * NEW_SHARE)
+        # A detector needs ordinary sounds on its no side too, and a good encoder's near misses are few.
+        new = round(count * np.interp(self._confirmed.count(label) / len(self._answers), (0.5, 1), NEW_SHARES))
         page.add(count - new - len(page.chosen), (chance * (1 - chance)) ** 2, chance)
         page.add(new, np.sqrt(pool.liveliness), pool.liveliness)
         return [Suggestion(int(pool.row[index]), label, float(chance[index])) for index in page.chosen]
