@@ -82,14 +82,16 @@ def recall(title: str, path: Path, queries: np.ndarray) -> None:
 
 def speed(path: Path, queries: np.ndarray, clip: Path, grow: Callable[[], None]) -> None:
     store, line = Store(path), f"featstore search {shlex.quote(str(clip))} --store {path.name} --device cpu"
-    table("whole command, from a cold process", "s", "peak MB")
-    for title, options in (("`--exact`", "--exact"), ("building the index", ""), ("with the index", "")):
-        cost = timed(f"{line} {options}", path.parent)
-        row(title, f"{cost.seconds:.1f}", f"{cost.peak_mb:.0f}")
 
     def read() -> None:
         for _ in featstore.scan(store, [f"{ENTRY}/features"], [slice(0, store.segment_count)], len):
             pass
+
+    read()  # the first read of new files is several times slower than the rest
+    table("whole command, from a cold process", "s", "peak MB")
+    for title, options in (("`--exact`", "--exact"), ("building the index", ""), ("with the index", "")):
+        cost = timed(f"{line} {options}", path.parent)
+        row(title, f"{cost.seconds:.1f}", f"{cost.peak_mb:.0f}")
 
     exact, indexed = Searcher(path, index_from=None), Searcher(path, index_from=0)
     for searcher in (exact, indexed):

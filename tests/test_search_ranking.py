@@ -91,7 +91,6 @@ def parts(path):
 @pytest.mark.parametrize(("hop_s", "screen_from"), [(3.0, 0), (0.7, 0), (0.7, 10_000)])
 def test_exact_search_is_the_obvious_one(tmp_path, monkeypatch, hop_s, screen_from):
     monkeypatch.setattr("featstore.similar.exact.SCREEN_FROM", screen_from)
-    monkeypatch.setattr(screen, "PIECE_BYTES", 3_000)
     monkeypatch.setattr("featstore.store.read.READ_BYTES", 10_000)
     monkeypatch.setattr("featstore.similar.similarity.PIECE_VALUES", 2_000)
     rows, query = sounds(1500, 1, kinds=12), sounds(1, 2, kinds=12)[0]

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("featstore")
 SAMPLE_ROWS = 2048
-CANDIDATES_PER_HIT, SPARE_CANDIDATES = 4, 150
+CANDIDATES_PER_HIT, SPARE_CANDIDATES = 4, 500
 
 
 class Ranking:

@@ -4,31 +4,54 @@ NumPy takes longer to turn float16 into float32 than the store takes to read it.
 gives only products and distances. Those bound a row's score from above, and few rows get past the bound.
 """
 
+from collections import defaultdict
+from typing import Any
+
 import faiss
 import numpy as np
 
-from featstore.similar.index import one_faiss_thread
-from featstore.similar.similarity import Similarity
+from featstore.similar.similarity import TINY, Similarity
 
-PIECE_BYTES = 1 << 19  # stays in a core's own cache for the second pass
 ROUNDING = 1e-3  # of a score; far more than float32 loses
+_idle: dict[int, list[tuple["Kernel", "Kernel"]]] = defaultdict(list)  # by width. Python cannot free faiss's scanners
+
+
+class Kernel:
+    """faiss's scanner reads rows where they lie. An index would first copy them, which takes as long again."""
+
+    def __init__(self, width: int, metric: int) -> None:
+        self._quantizer: Any = faiss.ScalarQuantizer(width, faiss.ScalarQuantizer.QT_fp16)
+        self._scanner = self._quantizer.select_InvertedListScanner(metric, None, False, None, False)
+
+    def __call__(
+        self, vector: np.ndarray, codes: np.ndarray, limit: float, chosen: np.ndarray | None = None
+    ) -> np.ndarray:
+        """The metric between a float32 vector and each row of `codes`, the bytes of float16 rows.
+
+        A row gets `limit` if it does no better than that, or is not `chosen`.
+        """
+        count, pointer = len(codes), faiss.swig_ptr
+        heap, labels, rows = np.full(count, limit, np.float32), np.full(count, -1, np.int64), np.arange(count)
+        selector = None if chosen is None else faiss.IDSelectorBitmap(np.packbits(chosen, bitorder="little"))
+        self._scanner.sel = selector
+        self._scanner.set_query(pointer(vector))
+        self._scanner.set_list(0, 0)
+        self._scanner.scan_codes(count, pointer(codes), pointer(rows), pointer(heap), pointer(labels), count)
+        results = np.full(count + 1, limit, np.float32)  # the last takes the heap's unused places
+        results[labels] = heap
+        return results[:-1]
 
 
 def may_reach(least_score: float, similarity: Similarity, target: np.ndarray, features: np.ndarray) -> np.ndarray:
     """(row,) false only where the score against `target`, a result of `unit`, is under the positive `least_score`."""
-    codes = features.reshape(len(features), -1).view(np.uint8)
-    centre, weights = similarity.centre, similarity.damp(target)
-    products, squared_distances = np.empty((2, len(codes)), np.float32)
-    passes = ((faiss.METRIC_INNER_PRODUCT, weights, products), (faiss.METRIC_L2, centre[None], squared_distances))
-    piece = faiss.IndexScalarQuantizer(len(centre), faiss.ScalarQuantizer.QT_fp16)
-    step = 1 + PIECE_BYTES // codes.shape[1]
-    with one_faiss_thread():
-        for first in range(0, len(codes), step):
-            piece.reset()
-            piece.add_sa_codes(codes[first : first + step])
-            for metric, vector, results in passes:
-                piece.metric_type = metric
-                values, order = piece.search(vector, piece.ntotal)
-                results[first + order[0]] = values[0]
+    centre, weights, width = similarity.centre, similarity.damp(target)[0], len(similarity.centre)
+    codes, offset = np.ascontiguousarray(features, np.float16).reshape(-1, width).view(np.uint8), weights @ centre
+    try:
+        multiply, measure = _idle[width].pop()
+    except IndexError:
+        multiply, measure = Kernel(width, faiss.METRIC_INNER_PRODUCT), Kernel(width, faiss.METRIC_L2)
+    products = multiply(weights, codes, offset) - offset
+    squared_distances = measure(centre, codes, np.inf, chosen=products > 0)
+    _idle[width].append((multiply, measure))
     least_length = np.sqrt(squared_distances * (1 - similarity.damping.max(initial=0)))
-    return products - weights @ centre >= (least_score - ROUNDING) * least_length
+    return products >= max(least_score - ROUNDING, TINY) * least_length
