@@ -5,13 +5,14 @@ gives only products and distances. Those bound a row's score from above, and few
 """
 
 from collections import defaultdict
-from typing import Any
+from typing import Any, cast
 
 import faiss
 import numpy as np
 
 from featstore.similar.similarity import TINY, Similarity
 
+_faiss = cast(Any, faiss)  # its type stubs lack the scanner and the short form of the selector
 ROUNDING = 1e-3  # of a score; far more than float32 loses
 _idle: dict[int, list[tuple["Kernel", "Kernel"]]] = defaultdict(list)  # by width. Python cannot free faiss's scanners
 
@@ -20,7 +21,7 @@ class Kernel:
     """faiss's scanner reads rows where they lie. An index would first copy them, which takes as long again."""
 
     def __init__(self, width: int, metric: int) -> None:
-        self._quantizer: Any = faiss.ScalarQuantizer(width, faiss.ScalarQuantizer.QT_fp16)
+        self._quantizer = _faiss.ScalarQuantizer(width, faiss.ScalarQuantizer.QT_fp16)
         self._scanner = self._quantizer.select_InvertedListScanner(metric, None, False, None, False)
 
     def __call__(
@@ -32,7 +33,7 @@ class Kernel:
         """
         count, pointer = len(codes), faiss.swig_ptr
         heap, labels, rows = np.full(count, limit, np.float32), np.full(count, -1, np.int64), np.arange(count)
-        selector = None if chosen is None else faiss.IDSelectorBitmap(np.packbits(chosen, bitorder="little"))
+        selector = None if chosen is None else _faiss.IDSelectorBitmap(np.packbits(chosen, bitorder="little"))
         self._scanner.sel = selector
         self._scanner.set_query(pointer(vector))
         self._scanner.set_list(0, 0)
