@@ -23,8 +23,9 @@ from timing import row, table, timed, write_songs
 
 import featstore
 from featstore import Grid, Recording, Searcher, Store
+from featstore.arrays import flat
 from featstore.similar.cache import index_folder
-from featstore.similar.similarity import Similarity, flat
+from featstore.similar.similarity import Similarity
 from featstore.store.write import Writer, create_store
 
 ENTRY, RECORDING_SEGMENTS, QUERIES = "denoised", 200, 100
@@ -84,7 +85,7 @@ def speed(path: Path, queries: np.ndarray, clip: Path, grow: Callable[[], None])
     store, line = Store(path), f"featstore search {shlex.quote(str(clip))} --store {path.name} --device cpu"
 
     def read() -> None:
-        for _ in featstore.scan(store, [f"{ENTRY}/features"], [slice(0, store.segment_count)], len):
+        for _ in featstore.scan(store, [f"{ENTRY}/features"], np.ones(store.segment_count, bool), len):
             pass
 
     read()  # the first read of new files is several times slower than the rest

@@ -2,7 +2,7 @@
 
 from featstore import arrays, raven
 from featstore.audio.clip import read_clip
-from featstore.audio.cut import Grid
+from featstore.audio.cut import TOUCH_S, Grid
 from featstore.audio.facts import read_facts
 from featstore.audio.find import AUDIO_SUFFIXES, absolute, portable_path, walk
 from featstore.cores import one_blas_thread
@@ -11,24 +11,26 @@ from featstore.errors import AudioError, UsageError, name_some, nothing_readable
 from featstore.extraction.run import Extraction
 from featstore.extraction.to_memory import encode
 from featstore.extraction.to_store import extract
-from featstore.files import StrPath, replacing
+from featstore.files import StrPath, locked, replacing
 from featstore.inspection import encoding_ms, imagenet_layer
 from featstore.signature import Signature
 from featstore.similar.hits import Hit
 from featstore.similar.searcher import Searcher, search
 from featstore.similar.writers import write_hits
+from featstore.store.content import has_content
 from featstore.store.export import export
 from featstore.store.format import DEFAULT_STORE, Recording
 from featstore.store.read import Store
 from featstore.store.scan import scan
 from featstore.store.upkeep import compact, remove
 from featstore.store.verify import verify
-from featstore.text import as_text, csv_cell, first_line, printable, tab_cell
+from featstore.text import as_text, csv_cell, first_line, from_text, printable, tab_cell
 from featstore.trainable import blank_encoder, pretrained_encoders, torch_device
 
 __all__ = [
     "AUDIO_SUFFIXES",
     "DEFAULT_STORE",
+    "TOUCH_S",
     "AudioError",
     "Extraction",
     "Grid",
@@ -51,7 +53,10 @@ __all__ = [
     "extract",
     "fetch",
     "first_line",
+    "from_text",
+    "has_content",
     "imagenet_layer",
+    "locked",
     "name_some",
     "nothing_readable",
     "one_blas_thread",

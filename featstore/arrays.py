@@ -94,3 +94,8 @@ def widen(values: np.ndarray) -> np.ndarray:
     widened = bits.view(np.float32)
     widened *= np.float32(2.0**112)  # the difference between the exponents' biases
     return widened
+
+
+def flat(features: np.ndarray) -> np.ndarray:
+    """(row, ...) -> (row, feature) float32."""
+    return widen(features.reshape(len(features), -1)).astype(np.float32, copy=False)

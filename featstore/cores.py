@@ -1,12 +1,11 @@
 """How many cores there are, and keeping BLAS off those that our own threads use."""
 
 import os
+import sys
 from contextlib import AbstractContextManager
 from functools import cache
 
 from threadpoolctl import ThreadpoolController
-
-_controller = cache(ThreadpoolController)  # finding the libraries takes milliseconds
 
 
 def usable_cpus() -> int:
@@ -14,5 +13,11 @@ def usable_cpus() -> int:
 
 
 def one_blas_thread() -> AbstractContextManager:
-    """For NumPy's products. Small ones gain nothing from threads, and on a busy computer lose a great deal."""
-    return _controller().limit(limits=1, user_api="blas")
+    """Small products gain nothing from threads, and on a busy computer lose a great deal."""
+    return _libraries("scipy.linalg" in sys.modules).limit(limits=1, user_api="blas")
+
+
+@cache
+def _libraries(_with_scipy: bool) -> ThreadpoolController:
+    """Finding them takes milliseconds. SciPy brings a BLAS of its own."""
+    return ThreadpoolController()

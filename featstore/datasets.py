@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 
 from featstore.errors import UsageError
-from featstore.files import StrPath
+from featstore.files import StrPath, locked
 
 log = logging.getLogger("featstore")
 ZENODO, MIRROR_VARIABLE = "https://zenodo.org", "FEATSTORE_ZENODO_URL"
@@ -53,18 +53,13 @@ def fetch(name: str, folder: StrPath | None = None, *, progress: bool = False) -
     >>> next_commands("wmwb", fetch("wmwb"))[0]
     'featstore extract wmwb --store wmwb/features.zarr --window 1'
     """
-    from filelock import FileLock, Timeout
-
     source = _source(name)
     root = Path(name.lower() if folder is None else folder)
     root.mkdir(parents=True, exist_ok=True)
     log.info("%s (doi:10.5281/zenodo.%d, CC BY 4.0). Recordings have their own licences.", source.credit, source.record)
-    try:
-        with FileLock(root / ".fetch.lock", timeout=0):
-            for archive in source.archives:
-                _fetch_archive(source, root / archive, progress)
-    except Timeout:
-        raise UsageError(f"another fetch is writing to '{root}'. Wait for it to end.") from None
+    with locked(root / ".fetch.lock", f"another fetch is writing to '{root}'. Wait for it to end."):
+        for archive in source.archives:
+            _fetch_archive(source, root / archive, progress)
     return root
 
 

@@ -1,10 +1,12 @@
-"""Writing a file so that it is either whole or as it was."""
+"""Writing a file so that it is either whole or as it was, and by one process at a time."""
 
 import os
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
+
+from featstore.errors import UsageError
 
 StrPath = str | os.PathLike[str]
 
@@ -25,3 +27,13 @@ def replacing(path: Path) -> Iterator[Path]:
 def flush_to_disk(path: Path) -> None:
     with path.open("r+b") as file:
         os.fsync(file.fileno())
+
+
+def locked(lock_file: Path, refusal: str) -> AbstractContextManager[object]:
+    """Take a lock at once, or raise `refusal`. It is freed at the end of the block, or if the process dies."""
+    import filelock
+
+    try:
+        return filelock.FileLock(lock_file).acquire(blocking=False)
+    except filelock.Timeout:
+        raise UsageError(refusal) from None

@@ -19,6 +19,11 @@ def as_text(cell: str) -> str:
     return f"'{cell}" if cell.startswith(FORMULA_STARTS) else cell
 
 
+def from_text(cell: str) -> str:
+    """Undo `as_text`. Any other leading apostrophe is part of the name, as in 'I'iwi."""
+    return cell[1:] if as_text(cell[1:]) == cell else cell
+
+
 @lru_cache(maxsize=1 << 12)
 def csv_cell(text: str) -> str:
     cell = as_text(printable(text))

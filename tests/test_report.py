@@ -2,6 +2,7 @@
 
 import base64
 import io
+import os
 import re
 import subprocess
 import sys
@@ -112,7 +113,9 @@ def test_audio_that_is_gone_changed_or_damaged_is_noted_and_not_played(project):
     gone, changed, damaged = (store.audio_path(store.recordings[i]) for i in training.held_out.examples.recording[:9:3])
     gone.unlink()
     changed.write_bytes(changed.read_bytes()[:-2])
-    damaged.write_bytes(bytes(damaged.stat().st_size))
+    stat = damaged.stat()
+    damaged.write_bytes(bytes(stat.st_size))
+    os.utime(damaged, ns=(stat.st_atime_ns, stat.st_mtime_ns))  # a failing disk leaves the time as it was
     page = report(training, store)  # a new Store would find the audio that this project was copied from
     for reason in ("the file is gone", "the file has changed", "it is not audio"):
         assert f"No audio: {reason}" in page.text

@@ -173,7 +173,6 @@ def test_training_does_not_take_hits_for_labels(project, run, option):
     assert before.read_bytes() == after.read_bytes()
 
 
-@pytest.mark.xfail(strict=True, reason="`walk` does not yet leave out a folder that has a search's listing")
 def test_clips_among_the_audio_are_not_extracted(project, hits):
     write_hits(hits, "audio/clips/")
     assert featstore.extract(device="cpu").encoded == 0

@@ -11,6 +11,7 @@ from featstore.errors import AudioError, UsageError
 
 WINDOW_LIMITS_S = (0.2, 60.0)
 SHORTEST_HOP_S = 0.01
+TOUCH_S = 1e-4  # times are rounded, so windows that meet may seem a hair apart, or to overlap by one
 SPEED_LIMITS = (0.02, 100.0)
 MOST_CHANNELS = 1024
 SPAN_S = 36.0

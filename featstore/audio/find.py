@@ -14,6 +14,7 @@ AUDIO_SUFFIXES = frozenset(
     {".wav", ".wave", ".rf64", ".w64", ".flac", ".mp3", ".ogg", ".oga", ".opus"}
     | {".aif", ".aiff", ".aifc", ".caf", ".au", ".m4a", ".mp4", ".aac", ".wma", ".wv"}
 )
+SEARCH_LISTING = "search-hits.csv"  # marks a folder of clips, which are copies and must not pass for a class
 
 
 def absolute(path: StrPath) -> Path:
@@ -40,9 +41,9 @@ def find_audio(sources: Iterable[StrPath]) -> list[Path]:
 
 
 def walk(folder: Path, suffixes: frozenset[str], _above: frozenset[str] = frozenset()) -> Iterator[Path]:
-    """The files under `folder` with one of the lower-case `suffixes`, leaving out hidden files and stores."""
+    """The files under `folder` with one of the lower-case `suffixes`, but not hidden ones, stores or search hits."""
     real = os.path.realpath(folder)
-    if real in _above or os.path.exists(folder / "zarr.json"):
+    if real in _above or os.path.exists(folder / "zarr.json") or (_above and os.path.exists(folder / SEARCH_LISTING)):
         return
     try:
         entries = sorted(os.scandir(folder), key=lambda entry: entry.name)

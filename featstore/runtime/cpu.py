@@ -2,13 +2,14 @@
 
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from featstore.audio.cut import Span
 from featstore.audio.windows import windows_of
 from featstore.backbones.base import Backbone
+from featstore.cores import one_blas_thread
 from featstore.runtime.engine import ACTIVITY, Encoded, Engine, Work
 from featstore.runtime.graphs import Graphs
 
@@ -22,7 +23,8 @@ class CpuEngine(Engine):
         self._pool = ThreadPoolExecutor(workers, "encode")
         self._room = threading.Semaphore(workers + 1)
         self._graphs: dict[tuple[Backbone, str], Graphs] = {}
-        self._one_blas_thread = threadpool_limits(1, "blas")
+        self._settings = ExitStack()
+        self._settings.enter_context(one_blas_thread())
 
     def submit(self, work: Work, span: Span) -> Future[Encoded]:
         for backbone, precision in work.encoders:
@@ -47,4 +49,4 @@ class CpuEngine(Engine):
 
     def close(self) -> None:
         self._pool.shutdown(cancel_futures=True)
-        self._one_blas_thread.restore_original_limits()
+        self._settings.close()

@@ -5,20 +5,20 @@ import logging
 import re
 import tempfile
 from collections.abc import Sequence
-from functools import lru_cache
 from pathlib import Path
 
 import soundfile
 
 from featstore.audio.clip import read_clip
-from featstore.audio.decode import content_hash
+from featstore.audio.find import SEARCH_LISTING
 from featstore.errors import AudioError, UsageError, name_some, nothing_readable
 from featstore.files import replacing
 from featstore.similar.hits import CSV_HEADER, Hit, csv_line
+from featstore.store.content import has_content
 from featstore.text import first_line
 
 log = logging.getLogger("featstore")
-LISTING_FILE, LISTING_HEADER = "search-hits.csv", f"{CSV_HEADER},clip"
+LISTING_HEADER = f"{CSV_HEADER},clip"
 MOST_STEM_CHARACTERS = 48
 
 
@@ -39,7 +39,7 @@ def write_clips(hits: Sequence[Hit], folder: Path) -> None:
         # In this order, the listing names every clip in the folder wherever a run is stopped.
         for path in earlier:
             path.unlink()
-        with replacing(folder / LISTING_FILE) as scratch:
+        with replacing(folder / SEARCH_LISTING) as scratch:
             scratch.write_bytes("".join(f"{line}\n" for line in lines).encode())
         for path in clips:
             path.rename(folder / path.name)
@@ -50,9 +50,7 @@ def write_clips(hits: Sequence[Hit], folder: Path) -> None:
 def _cut(hit: Hit, to: Path) -> str | None:
     """Write the clip, or say why there is none."""
     try:
-        stat, known = hit.path.stat(), hit.recording
-        untouched = (stat.st_size, stat.st_mtime_ns) == (known.size_bytes, known.modified_ns)
-        if not untouched and _hash(hit.path, stat.st_size, stat.st_mtime_ns) != known.content_hash:
+        if not has_content(hit.path, hit.recording):
             return "it has changed since it was extracted"
         samples, rate_hz = read_clip(hit.path, hit.start_s, hit.end_s, hit.channel)
     except (AudioError, OSError) as error:
@@ -62,19 +60,13 @@ def _cut(hit: Hit, to: Path) -> str | None:
     return None
 
 
-@lru_cache(maxsize=1 << 10)
-def _hash(path: Path, *_version: int) -> str:
-    """A long file can have many hits."""
-    return content_hash(path)
-
-
 def _earlier_clips(folder: Path) -> list[Path]:
     if not folder.exists():
         return []
     listed = set()
-    if (listing := folder / LISTING_FILE).is_file() and first_line(listing) == LISTING_HEADER:
+    if (listing := folder / SEARCH_LISTING).is_file() and first_line(listing) == LISTING_HEADER:
         with listing.open(encoding="utf-8-sig", errors="replace", newline="") as file:
-            listed = {LISTING_FILE, *(row["clip"] for row in csv.DictReader(file))}
+            listed = {SEARCH_LISTING, *(row["clip"] for row in csv.DictReader(file))}
     found = [path for path in folder.iterdir() if not path.name.startswith(".")] if folder.is_dir() else None
     if found is None or any(path.name not in listed for path in found):
         raise UsageError(f"'{folder}' exists and holds something else. Give --out a new or empty folder.")

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
+from featstore.audio.cut import TOUCH_S
 from featstore.store.format import Recording
 from featstore.store.read import Store
 from featstore.text import csv_cell
 
 CSV_HEADER = "file,start_s,end_s,score,rank"
-TOUCH_S = 1e-4  # times are rounded, so windows that meet may seem to overlap by a hair
 
 
 @dataclass(frozen=True)

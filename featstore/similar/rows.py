@@ -15,8 +15,8 @@ def stream(
     store: Store, entry: str, wanted: np.ndarray, compute: Compute, bar: tqdm
 ) -> Iterator[tuple[slice, np.ndarray]]:
     """For long runs of rows: those where `wanted` is true."""
-    edges, path = np.flatnonzero(np.diff(wanted, prepend=False, append=False)).tolist(), f"{entry}/features"
-    for rows, values in scan(store, [path], map(slice, edges[::2], edges[1::2]), lambda block: compute(block[path])):
+    path = f"{entry}/features"
+    for rows, values in scan(store, [path], wanted, lambda block: compute(block[path])):
         bar.update(len(values))
         yield rows, values
 

@@ -93,6 +93,7 @@ class Searcher:
         """As `search`."""
         _check_limits(top, per_recording)
         ranking = self._latest()
+        device = "cpu" if device == "auto" else device  # one window is done before a GPU would have started
         query = encode_clip(clip, ranking.store, self.entry, start_s, weights=weights, device=device, workers=workers)
         return _hits(ranking, query, top, per_recording)
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from featstore.arrays import widen
+from featstore.arrays import flat
 
 LEAST_ROWS = 20  # fewer say too little about what is usual, and get the plain cosine
 DAMPED_DIRECTIONS = 6
@@ -30,10 +30,6 @@ def principal_axes(rows: np.ndarray, count: int, rounds: int) -> tuple[np.ndarra
     along = rows @ basis
     energy, turn = np.linalg.eigh(along.T @ along)
     return (basis @ turn).T[::-1][:count], energy[::-1][:count]
-
-
-def flat(features: np.ndarray) -> np.ndarray:
-    return widen(features.reshape(len(features), -1))
 
 
 class Similarity(NamedTuple):

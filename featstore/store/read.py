@@ -22,7 +22,7 @@ from featstore.store.remote import is_url, object_store, unreachable
 from featstore.store.shards import is_as_created, read_rows
 from featstore.store.spares import SPARE_ROOT
 
-READ_BYTES = 16 << 20
+READ_BYTES = 8 << 20
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """One pass over many rows of a store, on several cores and in bounded memory."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -17,20 +17,18 @@ MOST_THREADS = 8
 def scan(
     store: Store,
     paths: list[str],
-    wanted: Iterable[slice],
+    wanted: np.ndarray,
     compute: Callable[[dict[str, np.ndarray]], T],
     *,
     threaded: bool = True,
 ) -> Iterator[tuple[slice, T]]:
-    """Yield, in order, each block of the `wanted` rows with `compute` of its arrays, such as "denoised/features".
+    """Yield, in order, each block of rows where `wanted` is true, with `compute` of its arrays at `paths`.
 
     Each thread reads and computes a block of its own, while the caller works on earlier ones.
     """
-    runs: list[slice] = []
-    for rows in wanted:
-        runs.append(slice(runs.pop().start, rows.stop) if runs and runs[-1].stop == rows.start else rows)
+    edges = np.flatnonzero(np.diff(wanted, prepend=False, append=False)).reshape(-1, 2).tolist()
     size = store.block_rows(paths)
-    blocks = [slice(row, min(row + size, run.stop)) for run in runs for row in range(run.start, run.stop, size)]
+    blocks = [slice(row, min(row + size, stop)) for start, stop in edges for row in range(start, stop, size)]
 
     def computed(rows: slice) -> tuple[slice, T]:
         return rows, compute(store.block(paths, rows))

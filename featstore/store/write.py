@@ -8,13 +8,12 @@ from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any
 
-import filelock
 import numpy as np
 
 from featstore.audio.cut import Grid
 from featstore.audio.find import absolute
 from featstore.errors import UsageError
-from featstore.files import StrPath
+from featstore.files import StrPath, locked
 from featstore.signature import Signature
 from featstore.store.column import Column, write_json
 from featstore.store.format import AXES, FORMAT, FORMAT_VERSION, SEGMENT_COLUMNS, Recording, create_array, read_json
@@ -40,27 +39,22 @@ def beside(path: Path, purpose: str) -> Path:
 
 @contextmanager
 def only_writer(path: Path) -> Iterator[None]:
-    """Hold the store's lock, which the system frees if the process dies, and clear what a killed writer left."""
+    """Hold the store's lock, and clear what a killed writer left."""
     real = path.resolve()
-    lock = filelock.FileLock(beside(real, "lock"))
+    refusal = f"another process is writing to '{path}'. Wait for it, or give another --store."
     try:
-        lock.acquire(blocking=False)
-    except filelock.Timeout:
-        raise UsageError(f"another process is writing to '{path}'. Wait for it, or give another --store.") from None
-    try:
-        if beside(real, "replaced").exists() and not real.exists():
-            beside(real, "replaced").rename(real)
-        for purpose in ("partial", "compact", "replaced"):
-            shutil.rmtree(beside(real, purpose), ignore_errors=True)
-        yield
+        with locked(beside(real, "lock"), refusal):
+            if beside(real, "replaced").exists() and not real.exists():
+                beside(real, "replaced").rename(real)
+            for purpose in ("partial", "compact", "replaced"):
+                shutil.rmtree(beside(real, purpose), ignore_errors=True)
+            yield
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT):
             raise
         raise UsageError(
             f"the disk of '{path}' is full. What was committed is safe: free some space, and run it again to go on."
         ) from error
-    finally:
-        lock.release()
 
 
 def create_store(path: Path, grid: Grid) -> None:

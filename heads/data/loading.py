@@ -39,6 +39,8 @@ def load_examples(
         log.info("Taken as background, which is answered as none: %s.", name_some(quiet))
     if denied and sum(species_mask(head_classes or examples.classes)) == 1:
         log.info("There is one species, so its no rows count as background.")
+    elif examples.absent and not quiet and not head_classes:
+        log.warning("No segment is background, so other birds will be named as these. In a review, B marks background.")
     for note in labels.notes:
         log.warning("%s", note)
     if len(examples.classes) < 2 and not head_classes:

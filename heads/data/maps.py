@@ -3,10 +3,10 @@
 import numpy as np
 
 from featstore import Store, UsageError
+from featstore.arrays import flat
 from heads.data.dataset import Dataset
 from heads.data.examples import Examples
 from heads.models.maps import MapShape
-from heads.models.model import flat
 
 MOST_STEPS = 8
 READ_ROWS = 256

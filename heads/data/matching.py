@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 from featstore import AUDIO_SUFFIXES, Store, UsageError, absolute, name_some
 
 
-def _parts(path: str) -> tuple[str, ...]:
+def folded_parts(path: str) -> tuple[str, ...]:
     return PurePosixPath(unicodedata.normalize("NFC", path).casefold()).parts
 
 
@@ -21,7 +21,7 @@ class PathFinder:
         self._by_path = {path: index for index, path in self._paths.items()}
         self._by_name: dict[str, list[tuple[int, tuple[str, ...]]]] = defaultdict(list)
         for index, path in self._paths.items():
-            parts = _parts(path.as_posix())
+            parts = folded_parts(path.as_posix())
             for name in {parts[-1], os.path.splitext(parts[-1])[0]}:
                 self._by_name[name].append((index, parts))
         self._folders = {parts[-2] for found in self._by_name.values() for _, parts in found}
@@ -30,19 +30,19 @@ class PathFinder:
         path = absolute(folder / file)
         if path in self._by_path:
             return self._by_path[path]
-        parts = _parts(file)
+        parts = folded_parts(file)
         candidates = self._by_name.get(parts[-1], []) if parts else []
         if os.path.isfile(path):  # a real file that was not extracted is not its namesake in another folder
             return next((index for index, _ in candidates if _same_file(path, self._paths[index])), None)
         if parts and not candidates and PurePosixPath(parts[-1]).suffix in AUDIO_SUFFIXES:  # converted since
             candidates = self._by_name.get(PurePosixPath(parts[-1]).stem, [])
-        shared = {index: _common_start(parts[-2::-1], other[-2::-1]) for index, other in candidates}
+        shared = {index: common_start(parts[-2::-1], other[-2::-1]) for index, other in candidates}
         longest = max(shared.values(), default=0)
         if longest == 0 and len(parts) > 1 and parts[-2] in self._folders:
             return None  # the store knows that folder, and this file is not in it
         best = [index for index, length in shared.items() if length == longest]
         if len(best) > 1:  # site1/labels means site1/audio rather than site2/audio
-            nearness = {index: _common_start(folder.parts, self._paths[index].parts) for index in best}
+            nearness = {index: common_start(folder.parts, self._paths[index].parts) for index in best}
             best = [index for index in best if nearness[index] == max(nearness.values())]
         if len(best) > 1:
             listed = name_some([str(self._paths[index]) for index in best], 2)
@@ -57,7 +57,7 @@ class RecordingFinder(PathFinder):
         super().__init__({i: absolute(store.audio_path(r)) for i, r in enumerate(store.recordings) if r.current})
 
 
-def _common_start(a: tuple[str, ...], b: tuple[str, ...]) -> int:
+def common_start(a: tuple[str, ...], b: tuple[str, ...]) -> int:
     same = [x == y for x, y in zip(a, b, strict=False)]
     return [*same, False].index(False)
 

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from featstore import UsageError, as_text, name_some
+from featstore import UsageError, from_text, name_some
 from heads.labels.cells import column_key, read_table, seconds, span_s, tidy
 from heads.labels.columns import FILE, LABEL, class_column, from_detector
 from heads.labels.events import SPLITS, Event, Sheet
@@ -59,15 +59,10 @@ def _event(cells: dict[str, str], where: str) -> Event:
         end_s = start_s + seconds(cells["duration"], where)
     elif cells.get("start") or cells.get("end"):
         start_s, end_s = span_s(cells["start"], cells["end"], where)
-    label, split = tidy(_unguarded(cells.get("label", ""))), cells.get("split", "")
+    label, split = tidy(from_text(cells.get("label", ""))), cells.get("split", "")
     if "split" in cells and split.casefold() not in SPLITS and (label or split):
         raise UsageError(f"{where} has the split '{split}'. Give every row train or test.")
-    file, group = _unguarded(cells.get("file", "")).replace("\\", "/"), tidy(cells.get("group", ""))
+    file, group = from_text(cells.get("file", "")).replace("\\", "/"), tidy(cells.get("group", ""))
     return Event(
         file, label, start_s, end_s, group, SPLITS.get(split.casefold(), ""), where, read_presence(cells, where)
     )
-
-
-def _unguarded(cell: str) -> str:
-    """Undo `as_text`. Any other leading apostrophe is part of the name, as in 'I'iwi."""
-    return cell[1:] if as_text(cell[1:]) == cell else cell

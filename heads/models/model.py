@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from featstore.arrays import Array, namespace, widen
+from featstore.arrays import Array, flat, namespace
 from heads.models.fusions import join
 from heads.models.kernel import KernelNetwork
 from heads.models.maps import AttentiveNetwork, MapNetwork, MapShape, PrototypeNetwork
@@ -26,10 +26,6 @@ def prepare(preparation: Parameters, branch: int, features: Array) -> Array:
     if f"{name}.projection" in preparation:
         x = x @ preparation[f"{name}.projection"] + preparation[f"{name}.offset"]
     return x
-
-
-def flat(features: np.ndarray) -> np.ndarray:
-    return widen(features.reshape(len(features), -1)).astype(np.float32, copy=False)
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from featstore import TOUCH_S
 from heads.prediction.sources import Origin
 
 NONE = "none"  # the label for "none of these"
-TOUCH_S = 1e-4  # times are rounded, so windows that meet may seem a hair apart
 STAMP_LENGTH = len("2021-05-02T04:00:00")
 
 

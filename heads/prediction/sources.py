@@ -104,7 +104,10 @@ def from_store(heads: Head | Sequence[Head], store: Store, device: str = "auto")
     scorers = [Scorer(head, device) for head in heads]
     paths = list(dict.fromkeys(path for scorer in scorers for path in scorer.paths))
     in_torch = any(head.encoders for head in heads)  # which has threads of its own
-    blocks = scan(store, paths, [r.rows for r in ready], partial(_score, scorers), threaded=not in_torch)
+    wanted = np.zeros_like(valid)
+    for recording in ready:
+        wanted[recording.rows] = True
+    blocks = scan(store, paths, wanted, partial(_score, scorers), threaded=not in_torch)
     held_rows, held = slice(0, 0), [np.empty(0)]
     for recording, origin in zip(ready, origins, strict=True):
         rows, parts = recording.rows, []

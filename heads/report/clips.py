@@ -12,7 +12,7 @@ import numpy as np
 import soundfile
 import soxr
 
-from featstore import AudioError, Grid, Recording, Store, read_clip
+from featstore import AudioError, Grid, Recording, Store, has_content, read_clip
 
 RATE_HZ, TOP_HZ = 32_000, 14_000
 LONGEST_S = 10.0  # as played
@@ -34,7 +34,7 @@ def load_clip(store: Store, recording: Recording, start_s: float, end_s: float) 
     """Raises `AudioError`, with the reason, unless the file is still the one that was encoded."""
     path, grid, sound = store.audio_path(recording), store.grid, io.BytesIO()
     with file_errors():
-        if path.stat().st_size != recording.size_bytes:
+        if not has_content(path, recording):
             raise AudioError(CHANGED)
     samples = as_heard(path, grid, start_s, min(end_s, start_s + LONGEST_S * grid.speed))
     top_hz = played_top_hz(grid, recording)

@@ -67,9 +67,8 @@ def make_app(session: Session, secret: str, ticket: str) -> Flask:
     @app.errorhandler(UsageError)
     @app.errorhandler(OSError)
     def explain(error: Exception) -> tuple[Json, int]:
-        return {"error": "\n".join(map(printable, str(error).splitlines()))}, 404 if isinstance(
-            error, AudioError
-        ) else 409
+        status = 404 if isinstance(error, AudioError) else 409
+        return {"error": "\n".join(map(printable, str(error).splitlines()))}, status
 
     @app.errorhandler(HTTPException)
     def refuse(error: HTTPException) -> tuple[Json, int]:

@@ -4,13 +4,11 @@ import logging
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-import filelock
-
-from featstore import Store, StrPath, UsageError, absolute, replacing
+from featstore import Store, StrPath, UsageError, absolute, locked, replacing
 from heads.data.matching import RecordingFinder
 from heads.labels import Event, read_labels
 from heads.labels.events import DetectorOutput
@@ -47,22 +45,14 @@ def _takes_answers(path: Path) -> bool:
     return not (content := path.read_bytes()).strip() or parse_sheet(path, content) is not None
 
 
-@contextmanager
-def _locked(path: Path) -> Iterator[None]:
-    real = path.resolve()
-    lock = filelock.FileLock(real.with_name(f".{real.name}.lock"))
+def _locked(path: Path) -> AbstractContextManager[object]:
+    real, refusal = path.resolve(), f"another `heads review` is writing to '{path}'. Stop it, or give other --labels."
     try:
-        lock.acquire(blocking=False)
-    except filelock.Timeout:
-        raise UsageError(f"another `heads review` is writing to '{path}'. Stop it, or give other --labels.") from None
+        return locked(real.with_name(f".{real.name}.lock"), refusal)
     except OSError as error:
         raise UsageError(
             f"cannot write beside '{path}' ({error.strerror}). Give --labels in another folder."
         ) from error
-    try:
-        yield
-    finally:
-        lock.release()
 
 
 def _copy_of(source: Path, store: Store, folder: Path) -> bytes:

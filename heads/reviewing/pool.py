@@ -4,17 +4,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from featstore import Store, UsageError, scan
-from featstore.arrays import widen
+from featstore import TOUCH_S, Store, UsageError, scan
+from featstore.arrays import flat
 from heads.models.fusions import join
-from heads.models.model import flat, prepare
+from heads.models.model import prepare
 from heads.models.network import Parameters
 from heads.training.scaling import blocks, fit_scaling
 
 WIDTH, LEAST_WIDTH = 384, 64  # bytes a segment
 MOST_BYTES = 512 << 20  # a larger store gets narrower rows, not fewer
 SAMPLE_ROWS, SAMPLE_RUNS = 4096, 128
-TOUCHING_S = 1e-3  # a shorter overlap is rounding
 
 
 class Pool:
@@ -34,11 +33,11 @@ class Pool:
         offset_s = self.audio * (float(segments.end_s.max()) + 1)
         start_s, end_s = segments.start_s[valid] + offset_s, segments.end_s[valid] + offset_s
         self._by_time = np.argsort(start_s, kind="stable")
-        self._first_overlap = np.searchsorted(end_s[self._by_time], start_s + TOUCHING_S)
-        self._stop_overlap = np.searchsorted(start_s[self._by_time], end_s - TOUCHING_S)
+        self._first_overlap = np.searchsorted(end_s[self._by_time], start_s + TOUCH_S)
+        self._stop_overlap = np.searchsorted(start_s[self._by_time], end_s - TOUCH_S)
 
         paths = [f"{entry}/features" for entry in entries]
-        sample = [flat(widen(values)) for values in store.block(paths, _sample(self.row, random)).values()]
+        sample = [flat(values) for values in store.block(paths, _sample(self.row, random)).values()]
         scaling = fit_scaling(sample, np.zeros(len(sample[0]), int), np.full(len(paths), len(paths) ** -0.5))
         width = int(np.clip(MOST_BYTES // len(self.row), LEAST_WIDTH, WIDTH))
         projection = _fit_projection(_prepared(scaling, sample), width, random)
@@ -50,8 +49,7 @@ class Pool:
 
         self._codes = np.empty((len(self), projection.shape[1]), np.int8)
         self._step = np.empty((len(self), 1), np.float32)
-        edges = np.flatnonzero(np.diff(valid, prepend=False, append=False)).tolist()
-        for rows, (codes, step) in scan(store, paths, map(slice, edges[::2], edges[1::2]), reduce):
+        for rows, (codes, step) in scan(store, paths, valid, reduce):
             place = slice(*np.searchsorted(self.row, [rows.start, rows.stop]))
             self._codes[place], self._step[place] = codes, step
 
@@ -88,7 +86,7 @@ def _liveliness(activity_db: np.ndarray, recording: np.ndarray) -> np.ndarray:
 
 
 def _prepared(scaling: Parameters, features: list[np.ndarray]) -> np.ndarray:
-    return join([prepare(scaling, index, flat(widen(values))) for index, values in enumerate(features)])
+    return join([prepare(scaling, index, flat(values)) for index, values in enumerate(features)])
 
 
 def _sample(rows: np.ndarray, random: np.random.Generator) -> np.ndarray:

@@ -1,13 +1,22 @@
 """Finding a store's recordings on disk, and making sure that they are the ones that were encoded."""
 
-import hashlib
 import os
-import unicodedata
 from collections import defaultdict
-from functools import lru_cache
 from pathlib import Path
 
-from featstore import AUDIO_SUFFIXES, AudioError, Recording, Store, StrPath, UsageError, absolute, printable, walk
+from featstore import (
+    AUDIO_SUFFIXES,
+    AudioError,
+    Recording,
+    Store,
+    StrPath,
+    UsageError,
+    absolute,
+    has_content,
+    printable,
+    walk,
+)
+from heads.data.matching import common_start, folded_parts
 from heads.report.clips import CHANGED, file_errors
 
 MOST_CHECKED = 200
@@ -29,13 +38,7 @@ class AudioFiles:
         stored, places = self._store.audio_path(recording), self._places(recording)
         with file_errors():
             for path in places:
-                stat = path.stat()
-                # Recorders on one schedule write files of the same name, size and time, so these prove nothing
-                # about a file in another place.
-                untouched = path == stored and stat.st_mtime_ns == recording.modified_ns
-                if stat.st_size == recording.size_bytes and (
-                    untouched or _content_hash(path, stat.st_mtime_ns) == recording.content_hash
-                ):
+                if has_content(path, recording, moved=path != stored):
                     return path
         if stored in places:
             raise AudioError(f"{CHANGED}. Run `featstore extract`, or give --audio FOLDER with the original")
@@ -59,19 +62,9 @@ class AudioFiles:
         """The stored path, then its namesakes, those with the longest common ending first."""
         stored = self._store.audio_path(recording)
         ending = _ending(stored)
-        namesakes = sorted(self._by_name.get(ending[0], []), key=lambda path: -_shared(ending, _ending(path)))
+        namesakes = sorted(self._by_name.get(ending[0], []), key=lambda path: -common_start(ending, _ending(path)))
         return [path for path in (stored, *namesakes) if os.path.isfile(path)]
 
 
-def _ending(path: Path) -> list[str]:
-    return [unicodedata.normalize("NFC", part).casefold() for part in reversed(path.parts)]
-
-
-def _shared(a: list[str], b: list[str]) -> int:
-    return [*(x == y for x, y in zip(a, b, strict=False)), False].index(False)
-
-
-@lru_cache(maxsize=1 << 16)
-def _content_hash(path: Path, _modified_ns: int) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def _ending(path: Path) -> tuple[str, ...]:
+    return folded_parts(path.as_posix())[::-1]

@@ -8,7 +8,7 @@ from functools import lru_cache, partial
 from itertools import islice
 from typing import Any, NamedTuple
 
-from featstore import DEFAULT_STORE, Store, UsageError, as_text, one_blas_thread, printable
+from featstore import DEFAULT_STORE, Store, UsageError, from_text, one_blas_thread, printable
 from heads.head import Head
 from heads.labels import class_key
 from heads.labels.cells import tidy
@@ -41,8 +41,7 @@ class Given(NamedTuple):
 
 def clean_label(text: str) -> str:
     """A typed name as the label reader will give it back."""
-    label = tidy(text)
-    label = label[1:] if as_text(label[1:]) == label else label
+    label = from_text(tidy(text))
     if not 0 < len(label) <= LONGEST_LABEL or printable(label) != label:
         raise UsageError(
             f"'{printable(label[:30])}' cannot be a label. Give 1 to {LONGEST_LABEL} printable characters."

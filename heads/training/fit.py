@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from featstore.arrays import flat
 from heads.data.dataset import Dataset
 from heads.models.fusions import join
-from heads.models.model import Model, flat, prepare
+from heads.models.model import Model, prepare
 from heads.models.network import Network, Parameters
 from heads.training.design import Design
 from heads.training.maps import fit_step_preparation, map_network

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from featstore.arrays import flat
 from heads.data.dataset import Dataset
-from heads.models.model import NETWORKS, flat
+from heads.models.model import NETWORKS
 from heads.models.network import Network, Parameters
 from heads.training.ridge import tune
 from heads.training.scaling import MOST_PROJECTION_ROWS, fit_projection, fit_scaling

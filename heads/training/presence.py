@@ -4,10 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from featstore.arrays import flat
 from heads.data.dataset import Dataset
 from heads.data.splits import cross_validation
 from heads.models.background import species_mask
-from heads.models.model import Model, flat
+from heads.models.model import Model
 from heads.training.ridge import INNER_FOLDS, solve
 from heads.training.scaling import fit_scaling
 

@@ -7,12 +7,13 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg
 
+from featstore.arrays import flat
 from heads.data.dataset import Dataset
 from heads.data.examples import Examples
 from heads.data.splits import cross_validation, draw
 from heads.models.fusions import join
 from heads.models.kernel import KernelNetwork, likeness
-from heads.models.model import Model, flat, prepare
+from heads.models.model import Model, prepare
 from heads.models.network import Network, Parameters
 from heads.models.scores import fit_gain
 from heads.training.scaling import balancing_weights, blocks, fit_scaling

@@ -5,12 +5,14 @@ from collections.abc import Iterator
 import numpy as np
 import scipy.linalg
 
-from heads.models.model import BLOCK_ROWS, flat, prepare
+from featstore.arrays import flat
+from heads.models.model import BLOCK_ROWS, prepare
 from heads.models.network import Parameters
 
 # A feature that hardly varied in training must not be blown up when it does.
 SPREAD_FLOOR = 0.05
 MOST_PROJECTION_ROWS = 4000
+WHITENING = 10  # directions with less energy than this many times the strength are hardly whitened
 
 
 def balancing_weights(label: np.ndarray) -> np.ndarray:
@@ -46,6 +48,3 @@ def fit_projection(scaling: Parameters, branch: int, features: np.ndarray, width
     projection = np.zeros((x.shape[1], width), np.float32)
     projection[:, :kept] = directions * np.sqrt(len(x) / (energies + WHITENING * strength))
     return {f"branch{branch}.projection": projection, f"branch{branch}.offset": np.zeros(width, np.float32)}
-
-
-WHITENING = 10

@@ -2,13 +2,13 @@
 
 import logging
 from collections.abc import Iterable
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
-from featstore import DEFAULT_STORE, Store, StrPath, UsageError
+from featstore import DEFAULT_STORE, Store, StrPath, UsageError, one_blas_thread
 from heads.data.dataset import Dataset, choose_entries, load_dataset
 from heads.data.loading import load_examples, warn_of_unused_absent
 from heads.data.maps import READ_ROWS, check_maps, load_maps
@@ -85,8 +85,7 @@ def train(
     plan = make_plan(examples, n_per_class, seed)
     pooled = load_dataset(opened, entries, plan.examples)
     data = load_maps(opened, entries, plan.examples) if on_maps else pooled
-    # Small matrices gain nothing from threads, whose waiting costs more CPU than the work.
-    with threadpool_limits(1 if len(data) <= MOST_UNTHREADED_ROWS else None, "blas"):
+    with one_blas_thread() if len(data) <= MOST_UNTHREADED_ROWS else nullcontext():
         (model, _), *folds = tests = _fit_all(opened, entries, pooled, data, plan, design, seed)
         out_of_fold = _test(data, folds)
         if out_of_fold:
