@@ -5,7 +5,7 @@ from featstore.audio.clip import read_clip
 from featstore.audio.cut import TOUCH_S, Grid
 from featstore.audio.facts import read_facts
 from featstore.audio.find import AUDIO_SUFFIXES, absolute, portable_path, walk
-from featstore.cores import one_blas_thread
+from featstore.cores import one_blas_thread, side_by_side
 from featstore.datasets import fetch
 from featstore.errors import AudioError, UsageError, name_some, nothing_readable
 from featstore.extraction.run import Extraction
@@ -70,6 +70,7 @@ __all__ = [
     "replacing",
     "scan",
     "search",
+    "side_by_side",
     "tab_cell",
     "torch_device",
     "verify",

@@ -38,7 +38,7 @@ def torch_device(name: str) -> "torch.device":
     """The first device that auto, cpu, cuda, cuda:N or mps stands for."""
     import torch
 
-    from featstore.runtime.accelerator import find_devices
+    from featstore.runtime.devices import find_devices
 
     accelerators = find_devices(name.lower())
     return accelerators[0] if accelerators else torch.device("cpu")

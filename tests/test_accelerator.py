@@ -13,9 +13,10 @@ from featstore.audio.windows import View, windows_of
 from featstore.backbones import build_backbone
 from featstore.backbones.weights import WeightFiles
 from featstore.runtime import batches
-from featstore.runtime.accelerator import AcceleratorEngine, find_devices
+from featstore.runtime.accelerator import AcceleratorEngine
 from featstore.runtime.cpu import CpuEngine
 from featstore.runtime.device_windows import cut_on_device
+from featstore.runtime.devices import find_devices
 from featstore.runtime.engine import ACTIVITY, Work
 from featstore.signature import cosines
 

@@ -2,7 +2,6 @@
 
 import itertools
 import queue
-import re
 import threading
 from concurrent.futures import Future
 from contextlib import ExitStack, nullcontext
@@ -15,28 +14,12 @@ from torch import Tensor
 from featstore.audio.cut import Span
 from featstore.audio.windows import View
 from featstore.backbones.base import Backbone
-from featstore.errors import UsageError
 from featstore.runtime.batches import BatchRunner
 from featstore.runtime.device_windows import cut_on_device
 from featstore.runtime.engine import Encoded, Engine, Work
 
 WAITING_SPANS = 64
 GATHER_S = 0.01  # how long a part-filled batch waits for another span
-
-
-def find_devices(name: str) -> list[torch.device]:
-    """The accelerators that `name` stands for; none for "cpu", or for "auto" if there are none."""
-    if name == "cpu":
-        return []
-    gpus = [torch.device("cuda", index) for index in range(torch.cuda.device_count())]
-    apple = [torch.device("mps")] if torch.backends.mps.is_available() else []
-    if name == "auto":
-        return gpus if torch.cuda.is_available() else apple
-    if not re.fullmatch(r"mps|cuda(:\d+)?", name):
-        raise UsageError(f"there is no device '{name}'. Choose from auto, cpu, cuda, cuda:N, mps.")
-    if not (found := [device for device in gpus + apple if name in (device.type, str(device))]):
-        raise UsageError(f"torch finds no '{name}' device on this machine. Use --device cpu.")
-    return found
 
 
 @dataclass

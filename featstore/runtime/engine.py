@@ -73,9 +73,11 @@ def open_engine(device: str, workers: int | None) -> Engine:
         raise UsageError(f"{workers} workers is out of range. Give --workers from 1 to {MOST_WORKERS}.")
     device = device.lower()
     if device != "cpu" and (device != "auto" or _may_have_accelerator()):
-        from featstore.runtime.accelerator import AcceleratorEngine, find_devices
+        from featstore.runtime.devices import find_devices
 
         if devices := find_devices(device):
+            from featstore.runtime.accelerator import AcceleratorEngine
+
             return AcceleratorEngine(devices, workers)
     from featstore.runtime.cpu import CpuEngine
 

@@ -19,10 +19,10 @@ from featstore.signature import Signature
 from featstore.store.column import DECODING_ERRORS, damaged
 from featstore.store.format import DEFAULT_STORE, SEGMENT_COLUMNS, Recording, check_attributes
 from featstore.store.remote import is_url, object_store, unreachable
-from featstore.store.shards import is_as_created, read_rows
+from featstore.store.shards import read_rows
 from featstore.store.spares import SPARE_ROOT
 
-READ_BYTES = 8 << 20
+READ_BYTES = 16 << 20
 
 
 @dataclass(frozen=True)
@@ -185,9 +185,7 @@ class Store:
             if len(outside):
                 raise IndexError(f"row {outside[0]} is outside the {array.shape[0]} rows of {path}")
         with self._reading(path):
-            if self._remote or not is_as_created(array):
-                return np.asarray(array.oindex[rows])
-            return read_rows(self.path / path, array, rows)
+            return np.asarray(array.oindex[rows]) if self._remote else read_rows(self.path / path, array, rows)
 
     @contextmanager
     def _reading(self, path: str) -> Iterator[None]:

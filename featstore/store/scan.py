@@ -1,17 +1,14 @@
 """One pass over many rows of a store, on several cores and in bounded memory."""
 
-from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 import numpy as np
 
-from featstore.cores import one_blas_thread, usable_cpus
+from featstore.cores import side_by_side
 from featstore.store.read import Store
 
 T = TypeVar("T")
-MOST_THREADS = 8
 
 
 def scan(
@@ -33,14 +30,4 @@ def scan(
     def computed(rows: slice) -> tuple[slice, T]:
         return rows, compute(store.block(paths, rows))
 
-    if len(blocks) == 1 or not threaded:
-        yield from map(computed, blocks)
-        return
-    threads = min(usable_cpus(), MOST_THREADS)
-    with one_blas_thread(), ThreadPoolExecutor(threads, "scan") as pool:
-        ahead: deque[Future[tuple[slice, T]]] = deque()
-        for rows in blocks:
-            ahead.append(pool.submit(computed, rows))
-            if len(ahead) > threads:
-                yield ahead.popleft().result()
-        yield from (future.result() for future in ahead)
+    return side_by_side(computed, blocks) if threaded and len(blocks) > 1 else map(computed, blocks)

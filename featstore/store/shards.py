@@ -37,7 +37,9 @@ def is_as_created(array: zarr.Array) -> bool:
 
 
 def read_rows(folder: Path, array: zarr.Array, rows: slice | np.ndarray) -> np.ndarray:
-    """`array.oindex[rows]`. Raises `ValueError` for a damaged shard."""
+    """`array.oindex[rows]`. Raises `ValueError` for a damaged shard. `folder` is the array's own."""
+    if not is_as_created(array):
+        return np.asarray(array.oindex[rows])
     (length, *row_shape), chunk_rows = array.shape, array.chunks[0]
     chunks_per_shard, dtype = shard_rows(array) // chunk_rows, array.dtype.newbyteorder("<")
     zstd = Zstd() if len(array.compressors) > 1 else None

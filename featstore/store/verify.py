@@ -14,6 +14,7 @@ from featstore.files import StrPath
 from featstore.store.column import DECODING_ERRORS, Column, shard_key, shard_rows, write_json
 from featstore.store.format import DEFAULT_STORE, read_json
 from featstore.store.read import Store
+from featstore.store.shards import read_rows
 from featstore.store.spares import SPARE, SPARE_ROOT, has_spare, mirror
 from featstore.store.write import Writer, only_writer, writable
 
@@ -63,9 +64,9 @@ def _parses(path: Path) -> bool:
         return False
 
 
-def _rows(array: zarr.Array, first: int, count: int) -> np.ndarray | None:
+def _rows(folder: Path, array: zarr.Array, first: int, count: int) -> np.ndarray | None:
     try:
-        return np.asarray(array[first : first + count])
+        return read_rows(folder, array, slice(first, first + count))
     except DECODING_ERRORS:
         return None
 
@@ -80,10 +81,10 @@ def _check_table(store: Store, node: str, found: Verification) -> None:
         main_path, spare_path = folder / key, folder / SPARE / key
         if not (main_path.exists() or spare_path.exists()):  # all fill values
             continue
-        if main_path.exists() and _rows(array, first, step) is not None:
+        if main_path.exists() and _rows(folder, array, first, step) is not None:
             if not spare_path.exists() or spare_path.read_bytes() != main_path.read_bytes():
                 mirror(main_path, spare_path)
-        elif spare_path.exists() and _rows(spare, first, step) is not None:
+        elif spare_path.exists() and _rows(folder / SPARE, spare, first, step) is not None:
             mirror(spare_path, main_path)
             found.restored.append(f"{node}/{key}")
         else:
@@ -91,15 +92,15 @@ def _check_table(store: Store, node: str, found: Verification) -> None:
 
 
 def _check_features(store: Store, writer: Writer, owners: np.ndarray, node: str, found: Verification) -> None:
-    array, entry = store.array(node), node.partition("/")[0]
+    array, folder, entry = store.array(node), store.path / node, node.partition("/")[0]
     valid, step, chunk_rows = store.valid(entry), shard_rows(array), array.chunks[0]
     for first in range(0, len(valid), step):
         found.shards += 1
-        readable = (values := _rows(array, first, step)) is not None
+        readable = (values := _rows(folder, array, first, step)) is not None
         if values is None:  # keep the chunks that are whole
             values = np.full((min(step, len(valid) - first), *array.shape[1:]), np.nan, array.dtype)
             for row in range(0, len(values), chunk_rows):
-                if (chunk := _rows(array, first + row, chunk_rows)) is not None:
+                if (chunk := _rows(folder, array, first + row, chunk_rows)) is not None:
                     values[row : row + chunk_rows] = chunk
         lost = valid[first : first + step] & np.isnan(values.reshape(len(values), -1)[:, 0])
         if readable and not lost.any():
@@ -112,6 +113,6 @@ def _check_features(store: Store, writer: Writer, owners: np.ndarray, node: str,
         writer.commit()  # first, so that no valid row is ever without its values
         if not readable:
             os.unlink(store.path / shard)
-            column = Column(store.path / node)
+            column = Column(folder)
             column.write(first, values)
             column.flush()

@@ -9,15 +9,15 @@ from heads.labels.events import SPLITS, Event, Labels
 
 
 def common_folder(files: list[Path]) -> Path:
-    return Path(os.path.commonpath([file.parent for file in files]))
+    return Path(os.path.commonpath(list({os.path.dirname(file) for file in files})))
 
 
 def folder_splits(files: list[Path]) -> dict[Path, str]:
     """Each file's side, if some lie in a folder such as Training and others in one such as Validation."""
     root = common_folder(files) if files else Path()
-    names = {file: [name.casefold() for name in file.relative_to(root).parts[:-1]] for file in files}
-    splits = {file: next((SPLITS[name] for name in names[file] if name in SPLITS), "") for file in files}
-    return splits if {"train", "test"} <= set(splits.values()) else {}
+    names = {folder: map(str.casefold, folder.relative_to(root).parts) for folder in {file.parent for file in files}}
+    sides = {folder: next((SPLITS[name] for name in found if name in SPLITS), "") for folder, found in names.items()}
+    return {file: sides[file.parent] for file in files} if {"train", "test"} <= set(sides.values()) else {}
 
 
 def class_paths(files: list[Path]) -> dict[Path, list[str]]:

@@ -120,14 +120,17 @@ class _Panel:
     def answer(self, batch: list[RecordingLogits]) -> Iterator[Prediction]:
         batch = list(map(_pooled, batch)) if self.per == "recording" else batch
         parts = []
-        for index, (name, head) in enumerate(self.heads.items()):
+        for index, head in enumerate(self.heads.values()):
             logits = np.concatenate([recording.by_head[index] for recording in batch])
             found = head.answers(logits, self.per, min_score=self.min_score, precision=self.precision)
             labels = np.array([*head.classes, NONE], object)[found.label]  # -1 is the last
-            parts.append((found.row, labels, found.score, np.full(len(labels), name, object)))
-        columns = list(map(np.concatenate, zip(*parts, strict=True)))
-        order = np.argsort(columns[0], kind="stable")
-        row, label, score, by = (column[order] for column in columns)
+            parts.append((found.row, labels, found.score, np.full(len(labels), index)))
+        row, label, score, by = parts[0]
+        if len(parts) > 1:
+            columns = list(map(np.concatenate, zip(*parts, strict=True)))
+            order = np.argsort(columns[0], kind="stable")
+            row, label, score, by = (column[order] for column in columns)
+            by = np.array(list(self.heads), object)[by]
         start_s, end_s = np.concatenate([r.start_s for r in batch])[row], np.concatenate([r.end_s for r in batch])[row]
         stops = np.searchsorted(row, np.cumsum([len(recording.start_s) for recording in batch])).tolist()
         for recording, rows in zip(batch, map(slice, [0, *stops], stops), strict=True):

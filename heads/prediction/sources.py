@@ -15,7 +15,7 @@ from featstore import AudioError, Grid, Signature, Store, StrPath, UsageError, n
 from heads.head import Head
 
 log = logging.getLogger("heads")
-CACHE_BYTES, LEAST_ROWS = 1 << 20, 64
+CACHE_BYTES, LEAST_ROWS = 2 << 20, 64
 
 
 class Origin(NamedTuple):

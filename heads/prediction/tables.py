@@ -31,7 +31,54 @@ def extras(prediction: Prediction) -> Block:
     return {name: cells for name, cells in zip(EXTRA_COLUMNS, values, strict=True) if cells is not None}
 
 
-def _blocks(predictions: Iterable[Prediction], per: str, least_rows: int) -> Iterator[Block]:
+_time_cell = lru_cache(maxsize=1 << 16)(repr)  # files share their times, and printing a float is slow
+
+
+@lru_cache(maxsize=1)
+def _score_cells() -> np.ndarray:
+    return np.array([repr(step / SCORE_STEPS) for step in range(SCORE_STEPS + 1)], object)
+
+
+@lru_cache(maxsize=8)
+def _span_cells(start_s: bytes, end_s: bytes) -> list[str]:
+    """Recorders on a schedule give file after file with the very same times."""
+    cells = (map(_time_cell, np.frombuffer(times_s).tolist()) for times_s in (start_s, end_s))
+    return list(map(",".join, zip(*cells, strict=True)))
+
+
+def write_csv(predictions: Iterable[Prediction], per: str, stream: BinaryIO) -> None:
+    """Rows are joined here, because the csv module takes longer over one than a head does."""
+    further_names = None
+    for found in predictions:
+        further = extras(found)
+        if further_names is None:
+            further_names = list(further)
+            stream.write(_csv_header(per, further_names))
+        if not found.label:
+            continue
+        scores = _score_cells()[np.rint(found.score.astype(float) * SCORE_STEPS).astype(int)].tolist()
+        columns: list[Iterable[str]] = [map(csv_cell, found.label), scores]
+        if per == "segment":
+            columns.insert(0, _span_cells(*(np.asarray(t, float).tobytes() for t in (found.start_s, found.end_s))))
+        for name in further_names:
+            cells = further.get(name) or [""] * len(scores)
+            columns.append(cells if name == "clock_time" else map(csv_cell, cells))
+        file, rests = f"{csv_cell(found.file)},", map(",".join, zip(*columns, strict=True))
+        stream.write((file + f"\n{file}".join(rests) + "\n").encode())
+    if further_names is None:
+        stream.write(_csv_header(per, []))
+
+
+def _csv_header(per: str, further_names: list[str]) -> bytes:
+    return (",".join(COLUMNS[per] + further_names) + "\n").encode()
+
+
+def is_our_csv(path: Path) -> bool:
+    """Not once somebody has added a column of their own."""
+    return [name for name in first_line(path).split(",") if name not in EXTRA_COLUMNS] in COLUMNS.values()
+
+
+def _blocks(predictions: Iterable[Prediction], per: str) -> Iterator[Block]:
     """Columns over whole files. There is always one block, so that an empty table has its header."""
     block: Block = {name: [] for name in COLUMNS[per]}
     for index, found in enumerate(predictions):
@@ -43,36 +90,10 @@ def _blocks(predictions: Iterable[Prediction], per: str, least_rows: int) -> Ite
         columns |= further
         for name, cells in block.items():
             cells += columns.get(name) or [""] * len(found.label)
-        if len(block["file"]) >= least_rows:
+        if len(block["file"]) >= BLOCK_ROWS:
             yield block
             block = {name: [] for name in block}
     yield block
-
-
-_time_cell = lru_cache(maxsize=1 << 16)(repr)  # files share their times, and printing a float is slow
-
-
-@lru_cache(maxsize=1)
-def _score_cells() -> np.ndarray:
-    return np.array([repr(step / SCORE_STEPS) for step in range(SCORE_STEPS + 1)], object)
-
-
-def _csv_cells(name: str, cells: list) -> Iterable[str]:
-    if name == "score":
-        return _score_cells()[(np.array(cells) * SCORE_STEPS).round().astype(int)].tolist()
-    return cells if name == "clock_time" else map(_time_cell if name in NUMBERS else csv_cell, cells)
-
-
-def write_csv(predictions: Iterable[Prediction], per: str, stream: BinaryIO) -> None:
-    """Rows are joined here, because the csv module takes longer over one than a head does."""
-    for index, block in enumerate(_blocks(predictions, per, 1 if stream.isatty() else 1024)):
-        rows = zip(*itertools.starmap(_csv_cells, block.items()), strict=True)
-        stream.write("\n".join([*[",".join(block)] * (index == 0), *map(",".join, rows), ""]).encode())
-
-
-def is_our_csv(path: Path) -> bool:
-    """Not once somebody has added a column of their own."""
-    return [name for name in first_line(path).split(",") if name not in EXTRA_COLUMNS] in COLUMNS.values()
 
 
 def write_parquet(predictions: Iterable[Prediction], per: str, stream: BinaryIO) -> None:
@@ -85,7 +106,7 @@ def write_parquet(predictions: Iterable[Prediction], per: str, stream: BinaryIO)
     def text(cells: list[str]) -> list[str | None]:
         return list(map({cell: printable(cell) or None for cell in set(cells)}.get, cells))
 
-    tables = map(table, _blocks(predictions, per, BLOCK_ROWS))
+    tables = map(table, _blocks(predictions, per))
     first = next(tables)
     with pyarrow.parquet.ParquetWriter(stream, first.schema, compression="zstd") as writer:
         for rows in filter(len, itertools.chain([first], tables)):

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 from torch.optim.adam import adam
 
-from featstore import torch_device
+from featstore import side_by_side, torch_device
 from heads.models.network import NORM_EPSILON, STATISTICS, Network, Parameters
 from heads.training.scaling import balancing_weights
 
@@ -85,12 +86,18 @@ def descend(network: Network, tasks: list[Task], schedule: Schedule, device: str
     for index, task in enumerate(tasks):
         alike[schedule.batch_and_steps(len(task.label))].append(index)
     per_stack = max(1, MOST_STACKED_PARAMETERS[place.type] // _size(network))
-    trained: dict[int, Parameters] = {}
-    for indices in alike.values():
-        for first in range(0, len(indices), per_stack):
-            stack = indices[first : first + per_stack]
-            results = _descend_stack(network, [tasks[index] for index in stack], schedule, place)
-            trained |= dict(zip(stack, results, strict=True))
+    stacks = [some[first : first + per_stack] for some in alike.values() for first in range(0, len(some), per_stack)]
+
+    def train(stack: list[int]) -> list[Parameters]:
+        return _descend_stack(network, [tasks[index] for index in stack], schedule, place)
+
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)  # each stack has a core: torch's own threads would wait for each other at every step
+    try:
+        results = list(side_by_side(train, stacks) if place.type == "cpu" else map(train, stacks))
+    finally:
+        torch.set_num_threads(threads)
+    trained = dict(zip(chain(*stacks), chain(*results), strict=True))
     return [trained[index] for index in range(len(tasks))]
 
 

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from featstore import side_by_side
 from featstore.arrays import flat
 from heads.data.dataset import Dataset
 from heads.models.fusions import join
@@ -17,6 +19,7 @@ from heads.training.ridge import Tuning, fit_kernel_ridge, fit_ridge, tune
 from heads.training.scaling import blocks, fit_projection, fit_scaling
 
 FITTING_VERSION = 1  # raise it when a fit would come out differently: sweeps then drop their kept results
+MOST_UNTHREADED_ROWS, MOST_COPIED_BYTES = 3000, 128 << 20
 PROJECTED_WIDTH = 384
 MOST_FUSED_WIDTH = 1536  # keeps the gates under 5 million parameters, however many branches there are
 
@@ -32,6 +35,12 @@ class Sample(NamedTuple):
         return replace(data[self.rows], absent=data.absent[self.absent] if data.absent and len(self.absent) else None)
 
 
+class _Tuned(NamedTuple):
+    sample: Sample
+    tuning: Tuning
+    scaling: Parameters
+
+
 def fit(
     data: Dataset,
     samples: list[Sample],
@@ -41,8 +50,12 @@ def fit(
     device: str = "cpu",
 ) -> Iterator[list[Model]]:
     """For each design in turn, a model for each sample. Designs share what is fitted before the network."""
-    tunings: list[Tuning] = []
-    scalings: list[Parameters] = []
+    # Each fit takes a core, unless that needs too much memory. Then its products use all the cores.
+    rows, row_bytes = max(len(sample.rows) for sample in samples), sum(values[0].nbytes for values in data.features)
+    each: Any = side_by_side if rows <= MOST_UNTHREADED_ROWS else map
+    each_tuning: Any = side_by_side if rows * row_bytes <= MOST_COPIED_BYTES else map  # it validates on few rows
+    try_kernel = any(design.classifier == "auto" for design in designs)
+    tuned: list[_Tuned] = []
     projected: list[Parameters] = []
     for design in designs:
         if design.literal:
@@ -52,27 +65,29 @@ def fit(
             preparations = [fit_step_preparation(data[rows], seed) for rows, seed, _ in samples]
             yield _fit_networks(data, samples, design, preparations, device)
             continue
-        for sample in samples[len(scalings) :]:
-            part = sample.of(data)
-            tunings.append(tune(part, sample.seed, try_kernel=any(d.classifier == "auto" for d in designs)))
-            scalings.append(fit_scaling(part.features, part.examples.label, np.sqrt(tunings[-1].shares)))
-        fitted = list(zip(samples, scalings, tunings, strict=True))
+        tuned = tuned or list(each_tuning(partial(_tune, data, try_kernel), samples))
         if design.classifier == "mlp":
-            projected = projected or [_project(data[s.rows], scaling, t.strength) for s, scaling, t in fitted]
+            projected = projected or list(each(partial(_project, data), tuned))
             yield _fit_networks(data, samples, design, projected, device)
-            continue
-        yield [
-            (fit_kernel_ridge if t.kernel and design.classifier == "auto" else fit_ridge)(
-                s.of(data), scaling, t.strength
-            )
-            for s, scaling, t in fitted
-        ]
+        else:
+            yield list(each(partial(_fit_ridge, data, design), tuned))
 
 
-def _project(data: Dataset, scaling: Parameters, strength: float) -> Parameters:
-    width, preparation = min(PROJECTED_WIDTH, MOST_FUSED_WIDTH // len(data.features)), dict(scaling)
-    for index, values in enumerate(data.features):
-        preparation |= fit_projection(scaling, index, values, min(width, values.shape[1]), strength)
+def _tune(data: Dataset, try_kernel: bool, sample: Sample) -> _Tuned:
+    part = sample.of(data)
+    tuning = tune(part, sample.seed, try_kernel=try_kernel)
+    return _Tuned(sample, tuning, fit_scaling(part.features, part.examples.label, np.sqrt(tuning.shares)))
+
+
+def _fit_ridge(data: Dataset, design: Design, tuned: _Tuned) -> Model:
+    solve = fit_kernel_ridge if tuned.tuning.kernel and design.classifier == "auto" else fit_ridge
+    return solve(tuned.sample.of(data), tuned.scaling, tuned.tuning.strength)
+
+
+def _project(data: Dataset, tuned: _Tuned) -> Parameters:
+    width, preparation = min(PROJECTED_WIDTH, MOST_FUSED_WIDTH // len(data.features)), dict(tuned.scaling)
+    for index, values in enumerate(data[tuned.sample.rows].features):
+        preparation |= fit_projection(tuned.scaling, index, values, min(width, values.shape[1]), tuned.tuning.strength)
     return preparation
 
 

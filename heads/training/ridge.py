@@ -1,7 +1,8 @@
 """The ridge classifier, in closed form, and the inner validation that chooses its strength and the branch weights."""
 
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, reduce
+from operator import iadd
 from typing import NamedTuple
 
 import numpy as np
@@ -144,7 +145,7 @@ def tune(data: Dataset, seed: int, *, try_kernel: bool = False) -> Tuning:
     def loss(tuning: Tuning) -> float:
         logits = []
         for (train, _), parts in zip(splits, kernels, strict=True):
-            kernel = np.add.reduce([share * part for share, part in zip(tuning.shares, parts, strict=True) if share])
+            kernel = reduce(iadd, (share * part for share, part in zip(tuning.shares, parts, strict=True) if share))
             kernel = likeness(kernel) if tuning.kernel else kernel
             diagonal = tuning.strength / balancing_weights(label[train])
             logits.append(kernel[len(train) :] @ solve(kernel[: len(train)], diagonal, _targets(data.examples[train])))

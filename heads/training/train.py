@@ -21,14 +21,13 @@ from heads.outputs import check_output_folder
 from heads.score_metrics import every_segment
 from heads.training.calibrate import cross_fit, fit_calibration, uncalibrated
 from heads.training.design import MAP_CLASSIFIERS, Design, choose_head_design
-from heads.training.fit import Sample, fit
+from heads.training.fit import MOST_UNTHREADED_ROWS, Sample, fit
 from heads.training.plan import Plan, make_plan
 from heads.training.presence import with_presence
 from heads.training.result import Training, held_out_metrics, seen
 from heads.training.scaling import blocks
 
 log = logging.getLogger("heads")
-MOST_UNTHREADED_ROWS = 3000
 Tests = list[tuple[Model, Split]]  # each model with the split that it was fitted for
 
 
