@@ -42,7 +42,7 @@ def head_cases(work: Path, entry: str, labelled: int, classes: int) -> dict[str,
             "`heads labels`",
             "heads labels labels.csv",
             "heads.read_labels('labels.csv')",
-            f"plain_heads.py labels {entry}",
+            "plain_labels.py",
         ),
         Case(
             "`heads train`",

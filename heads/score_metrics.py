@@ -15,6 +15,7 @@ from heads.models.calibration import Calibration
 from heads.report.intervals import around, number_from_zero, resample
 
 BINS = 10
+CACHED_SCORES = 1 << 17  # at a time, so that each step finds them in the cache
 Calibrations = Sequence[tuple[np.ndarray, Calibration]]  # groups, and a calibration that was not fitted on them
 
 
@@ -61,10 +62,11 @@ def _calibrated(scored: Scored, calibrations: Calibrations) -> tuple[np.ndarray,
     examples = scored.examples
     scores, none = np.empty((len(examples), len(examples.classes)), np.float32), np.zeros(len(examples), bool)
     for groups, calibration in calibrations:
-        rows = np.flatnonzero(np.isin(examples.group, groups))
-        scores[rows] = calibration.scores(scored.logits[rows], "segment")
-        answers = calibration.answers(scored.logits[rows], "segment")
-        none[rows[answers.row[answers.label == NONE]]] = True
+        own = np.flatnonzero(np.isin(examples.group, groups))
+        for rows in np.array_split(own, 1 + len(own) * len(examples.classes) // CACHED_SCORES):
+            scores[rows] = calibration.scores(logits := scored.logits[rows], "segment")
+            answers = calibration.answers(logits, "segment")
+            none[rows[answers.row[answers.label == NONE]]] = True
     return scores, none
 
 

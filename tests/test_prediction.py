@@ -44,7 +44,7 @@ def test_several_heads_share_a_pass_and_answer_as_they_do_alone(trained, run, mo
     alone = {name: rows_of(run(f"heads predict --head {name}")) for name in ("head", "both")}
     read, features = [], featstore.Store.features
     monkeypatch.setattr(featstore.Store, "features", lambda *a, **k: read.append(a[1]) or features(*a, **k))
-    monkeypatch.setattr("heads.prediction.predict.BATCH_SEGMENTS", 7)
+    monkeypatch.setattr("heads.prediction.predict.BATCH_SCORES", 42)
     together = rows_of(run("heads predict --head head --head both"))
     assert read == ["denoised", "spectral"]
     assert together[0::2] == [row | {"head": "head"} for row in alone["head"]]

@@ -1,6 +1,6 @@
 """Training and scoring on a store's features as they would be scripted with zarr, scikit-learn and torch.
 
-usage: python plain_heads.py labels|train|sweep|evaluate|predict|export|finetune ENTRY [LABELS.csv]
+usage: python plain_heads.py train|sweep|evaluate|predict|export|finetune ENTRY [LABELS.csv]
 
 `evaluate`, `predict` and `export` use the weights that `train` leaves in plain.npz.
 """
@@ -28,11 +28,6 @@ def labelled(array: str = "features") -> tuple[np.ndarray, np.ndarray, np.ndarra
     x = store[f"{entry}/{array}"].oindex[rows].astype(np.float32)
     y = np.array([label_of[paths[index]] for index in recording[rows]])
     return x.reshape(len(x), -1) if array == "features" else x, y, recording[rows]
-
-
-def labels() -> None:
-    with open(labels_path, encoding="utf-8") as file:
-        csv.writer(sys.stdout).writerows([row["file"], "", "", row["label"]] for row in csv.DictReader(file))
 
 
 def train() -> None:
@@ -124,4 +119,4 @@ def finetune() -> None:
     print(accuracy(order))
 
 
-{each.__name__: each for each in (labels, train, sweep, evaluate, predict, export, finetune)}[job]()
+{each.__name__: each for each in (train, sweep, evaluate, predict, export, finetune)}[job]()

@@ -11,8 +11,9 @@ import zarr
 BLOCK_ROWS = 8192
 job, entry = sys.argv[1:]
 store = zarr.open_group("features.zarr", mode="r")
-features, rows = store[f"{entry}/features"], np.flatnonzero(store[f"{entry}/valid"][:])
-blocks = ((first, features.oindex[rows[first : first + BLOCK_ROWS]]) for first in range(0, len(rows), BLOCK_ROWS))
+features, valid = store[f"{entry}/features"], store[f"{entry}/valid"][:]
+rows, parts = np.flatnonzero(valid), [slice(row, row + BLOCK_ROWS) for row in range(0, len(valid), BLOCK_ROWS)]
+blocks = ((int(np.searchsorted(rows, part.start)), features[part][valid[part]]) for part in parts)
 shape = (len(rows), *features.shape[1:])
 
 if job == "info":

@@ -1,6 +1,7 @@
 """Reading a store."""
 
 import math
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
@@ -114,7 +115,7 @@ class Store:
         return written if found[1] and not found[0] else here
 
     def audio_path(self, recording: Recording) -> Path:
-        return self.base / recording.path
+        return absolute(os.path.join(self.base, recording.path))
 
     def signature(self, entry: str) -> Signature:
         if entry not in self.entries:

@@ -54,7 +54,7 @@ class RecordingFinder(PathFinder):
     """Gives indices into `store.recordings`."""
 
     def __init__(self, store: Store) -> None:
-        super().__init__({i: absolute(store.audio_path(r)) for i, r in enumerate(store.recordings) if r.current})
+        super().__init__({i: store.audio_path(r) for i, r in enumerate(store.recordings) if r.current})
 
 
 def common_start(a: tuple[str, ...], b: tuple[str, ...]) -> int:

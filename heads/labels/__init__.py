@@ -30,7 +30,7 @@ def read_labels(path: StrPath | None = None, store: Store | None = None, *, clas
     >>> read_labels("wmwb", class_from="folder").events[0].label
     'Acrocephalus arundinaceus'
     """
-    stored = {absolute(store.audio_path(r)): r for r in store.recordings if r.current} if store else {}
+    stored = {store.audio_path(r): r for r in store.recordings if r.current} if store else {}
     if path is None:
         if not (store and stored):
             raise UsageError("there are no labels and no recordings. Run `featstore extract`, and give --labels.")

@@ -14,7 +14,11 @@ def log_softmax(logits: np.ndarray) -> np.ndarray:
 
 
 def softmax(logits: Array) -> Array:
-    return np.exp(log_softmax(logits)) if isinstance(logits, np.ndarray) else logits.softmax(dim=-1)
+    if not isinstance(logits, np.ndarray):
+        return logits.softmax(dim=-1)
+    odds = logits - logits.max(axis=-1, keepdims=True)
+    odds /= np.exp(odds, out=odds).sum(axis=-1, keepdims=True)
+    return odds
 
 
 def fit_gain(

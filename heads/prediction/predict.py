@@ -13,7 +13,8 @@ from heads.models.recordings import most_active, pool_logits
 from heads.prediction.rows import NONE, Prediction
 from heads.prediction.sources import RecordingLogits, from_audio, from_store
 
-BATCH_SEGMENTS = 4096  # a store's short recordings are answered together, which spares NumPy's cost for each call
+# A store's short recordings are answered together, which spares NumPy's cost for each call, while they fit the cache.
+BATCH_SCORES = 1 << 17
 
 
 def predict(
@@ -64,7 +65,7 @@ def predict(
         opened = Store(store or DEFAULT_STORE)
         if hop_s not in (None, opened.grid.hop_s):
             raise UsageError(f"'{opened.name}' has a hop of {opened.grid.hop_s:g} s. Give AUDIO for --hop {hop_s:g}.")
-        batches = _batches(from_store(heads, opened, device), BATCH_SEGMENTS)
+        batches = _batches(from_store(heads, opened, device), BATCH_SCORES // sum(len(h.classes) for h in heads))
     panel = _Panel(named, per, min_score, precision)
     return (found.merged() if merge else found for batch in batches for found in panel.answer(batch))
 

@@ -136,7 +136,7 @@ class Ledger:
 
     def _new_entry(self, row: int, label: str, said: Said) -> Entry:
         store, index = self._store, int(self._store.segments.recording[row])
-        file = relative_name(absolute(store.audio_path(store.recordings[index])), self._folder)
+        file = relative_name(store.audio_path(store.recordings[index]), self._folder)
         times_s = float(store.segments.start_s[row]), float(store.segments.end_s[row])
         fellow = next((e.line.event for e in self._entries if e.recording == index and e.line.event), Event("", ""))
         event = Event(file, label, *times_s, fellow.group, fellow.split, present=said.present)
