@@ -10,7 +10,7 @@ from pathlib import Path
 import limits
 import numpy as np
 from cases import Case, compare, header
-from store import synthetic_store
+from synthetic import labelled_store
 from timing import timed, write_songs
 
 import featstore
@@ -185,7 +185,7 @@ def sizes(work: Path, _arguments: argparse.Namespace) -> None:
     }
     for index, (title, ((recordings, segments, classes, labelled), names, upkeep)) in enumerate(stores.items()):
         (folder := work / f"size{index}").mkdir()
-        synthetic_store(folder, recordings, segments, 1024, classes, labelled)
+        labelled_store(folder, recordings, segments, 1024, classes, labelled)
         write_labels(folder / "new.csv", {f"{i}.wav": f"class{i % classes}" for i in range(labelled, 2 * labelled)})
         cases = head_cases(folder, "synthetic", labelled * len(most_active(np.zeros(segments))), classes)
         header(title)

@@ -4,7 +4,6 @@ It runs `heads review` on 100,000 segments of 2,048 features, and answers page a
 does. The features are synthetic. The recordings are links to one minute of song, as WAV or as MP3.
 """
 
-import hashlib
 import os
 import signal
 import subprocess
@@ -12,15 +11,12 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import requests
+import synthetic
 from timing import ROOT, row, table, timed, write_songs
-
-from featstore import Grid, Recording, Signature, Store
-from featstore.store.write import Writer, create_store
 
 RECORDINGS, SEGMENTS, WIDTH, CLASSES = 5000, 20, 2048, 10
 PAGES, TIMED_PAGES, CONNECTIONS = 45, 20, 6
@@ -28,26 +24,18 @@ PAGES, TIMED_PAGES, CONNECTIONS = 45, 20, 6
 
 def write_store(folder: Path) -> None:
     """Recording i is of class i % CLASSES, and is a WAV file if i // CLASSES is even."""
-    random, start_s, songs = np.random.default_rng(0), 3.0 * np.arange(SEGMENTS), []
+    songs = []
     for suffix in ("wav", "mp3"):
         write_songs(folder / suffix, 1, 3.0 * SEGMENTS, suffix=suffix)
         songs.append(next((folder / suffix).glob("*/*")))
-    centres = 0.15 * random.standard_normal((CLASSES, WIDTH), np.float32)
-    create_store(folder / "features.zarr", Grid())
-    writer, noise = Writer(Store(folder / "features.zarr")), random.standard_normal((32, WIDTH)).astype(np.float16)
-    writer.add_entry("synthetic", Signature("synthetic", {}, "fp32", {}, noise[:2]), noise)
-    blank = Recording("", "", 0, 0, 3.0 * SEGMENTS, 48_000, 1, "", "", 0, SEGMENTS)
-    for index in range(RECORDINGS):
+
+    def linked(index: int) -> dict[str, object]:
         song = songs[index // CLASSES % 2]
         os.link(song, folder / (name := f"{index}{song.suffix}"))
-        features = centres[index % CLASSES] + random.standard_normal((SEGMENTS, WIDTH), np.float32)
-        columns = {"start_s": start_s, "end_s": start_s + 3, "activity": random.uniform(10, 30, SEGMENTS)}
-        arrays = {f"segments/{column}": values for column, values in columns.items()}
-        writer.write_rows(writer.segment_count, arrays | {"synthetic/features": features.astype(np.float16)})
-        facts = {"size_bytes": song.stat().st_size, "modified_ns": song.stat().st_mtime_ns}
-        facts |= {"content_hash": hashlib.sha256(name.encode()).hexdigest(), "first_segment": index * SEGMENTS}
-        writer.append_recording(replace(blank, path=name, **facts), ["synthetic"])
-    writer.commit()
+        return {"path": name, "size_bytes": song.stat().st_size, "modified_ns": song.stat().st_mtime_ns}
+
+    features = synthetic.scattered(RECORDINGS, SEGMENTS, WIDTH, CLASSES, spread=0.15)
+    synthetic.append(folder / "features.zarr", zip(features, map(linked, range(RECORDINGS)), strict=True))
 
 
 def answer_pages(url: str) -> dict[str, list[float]]:

@@ -8,6 +8,8 @@ Without --audio, an hour of synthetic songs is used.
 import argparse
 import os
 import shutil
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -18,11 +20,25 @@ from timing import seeded_beats_file, write_songs
 
 from featstore.audio.find import find_audio
 
+
+def search(_work: Path, arguments: argparse.Namespace) -> None:
+    _run_script("search.py", *(["--audio", arguments.audio] if arguments.audio else []))
+
+
+def review(_work: Path, _arguments: argparse.Namespace) -> None:
+    _run_script("review.py")
+
+
+def _run_script(name: str, *options: str) -> None:
+    """In a process of its own, as it reports memory: a child's peak is never under that of its parent."""
+    subprocess.run([sys.executable, Path(__file__).with_name(name), *options], check=True)
+
+
 PARTS = {
     part.__name__: part
     for part in (
         *(extraction.backbones, extraction.inputs, extraction.together, extraction.fidelity),
-        *(commands.commands, commands.sizes),
+        *(commands.commands, commands.sizes, search, review),
     )
 }
 

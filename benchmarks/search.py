@@ -14,37 +14,25 @@ import shutil
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+import synthetic
 from timing import row, table, timed, write_songs
 
 import featstore
-from featstore import Grid, Recording, Searcher, Store
+from featstore import Searcher, Store
 from featstore.arrays import flat
 from featstore.similar.cache import index_folder
 from featstore.similar.similarity import Similarity
-from featstore.store.write import Writer, create_store
 
 ENTRY, RECORDING_SEGMENTS, QUERIES = "denoised", 200, 100
 
 
 def append(path: Path, like: Store, blocks: Iterable[np.ndarray]) -> None:
     """Each block of features becomes a recording whose segments do not overlap."""
-    if not path.exists():
-        create_store(path, Grid())
-    writer = Writer(Store(path))
-    if not writer.attributes["entries"]:
-        writer.add_entry(ENTRY, like.signature(ENTRY), like.background(ENTRY))
-    for block in blocks:
-        index, first, start_s = len(writer.recordings), writer.segment_count, 3.0 * np.arange(len(block))
-        columns = {"segments/start_s": start_s, "segments/end_s": start_s + 3, "segments/activity": 0 * start_s}
-        writer.write_rows(first, columns | {f"{ENTRY}/features": block})
-        recording = Recording(f"{index}.wav", f"{index:064x}", 1, 1, 3.0 * len(block), 32_000, 1, "", "", 0, len(block))
-        writer.append_recording(replace(recording, first_segment=first), [ENTRY])
-    writer.commit()
+    synthetic.append(path, ((block, {}) for block in blocks), like)
 
 
 def blends(features: np.ndarray, count: int, seed: int) -> Iterator[np.ndarray]:

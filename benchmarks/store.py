@@ -7,7 +7,6 @@ import resource
 import sys
 import tempfile
 import time
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,10 +14,9 @@ import soundfile
 from timing import row, table, timed, write_songs
 
 import featstore
-from featstore import Grid, Recording, Signature, Store
+from featstore import Store
 from featstore.extraction.recorder import Recorder
 from featstore.runtime.cpu import CpuEngine
-from featstore.store.write import Writer, create_store
 
 
 def cost(line: str, folder: Path) -> tuple[str, str]:
@@ -67,27 +65,6 @@ def files(folder: Path, count: int = 100_000) -> None:
     row("files in the store", sum(path.is_file() for path in (folder / "features.zarr").rglob("*")))
 
 
-def synthetic_store(folder: Path, recordings: int, segments: int, width: int, classes: int, labelled: int) -> None:
-    """Features scattered around a centre for each class, and labels.csv for the first recordings."""
-    rng = np.random.default_rng(0)
-    centres, start_s = rng.standard_normal((classes, width), np.float32), 3.0 * np.arange(segments)
-    create_store(folder / "features.zarr", Grid())
-    writer = Writer(Store(folder / "features.zarr"))
-    noise = rng.standard_normal((32, width)).astype(np.float16)
-    writer.add_entry("synthetic", Signature("synthetic", {}, "fp32", {}, noise[:2]), noise)
-    recording = Recording("", "", 1, 1, 3.0 * segments, 32_000, 1, "", "", 0, segments)
-    for index in range(recordings):
-        features = centres[index % classes] + rng.standard_normal((segments, width), np.float32)
-        columns = {"start_s": start_s, "end_s": start_s + 3, "activity": rng.uniform(10, 30, segments)}
-        arrays = {f"segments/{name}": values for name, values in columns.items()}
-        writer.write_rows(writer.segment_count, arrays | {"synthetic/features": features.astype(np.float16)})
-        named = replace(recording, path=f"{index}.wav", content_hash=f"{index:064x}", first_segment=index * segments)
-        writer.append_recording(named, ["synthetic"])
-    writer.commit()
-    lines = [f"{index}.wav,class{index % classes}\n" for index in range(labelled)]
-    (folder / "labels.csv").write_text("file,label\n" + "".join(lines), encoding="utf-8")
-
-
 def segments(folder: Path) -> None:
     timed("python -c " + repr(_making(25_000, 200, 64, 20, 25_000)), folder)
     table("5 million segments of 64 features, 20 classes", "CPU s", "peak MB")
@@ -113,7 +90,7 @@ def classes(folder: Path) -> None:
 def _making(*sizes: int) -> str:
     """In another process: a child's peak memory is never under that of its parent."""
     here = str(Path(__file__).resolve().parent)
-    return f'import sys; sys.path.append("{here}"); import store; store.synthetic_store(store.Path.cwd(), *{sizes})'
+    return f'import sys; sys.path.append("{here}"); import synthetic as s; s.labelled_store(s.Path.cwd(), *{sizes})'
 
 
 def kills(folder: Path) -> None:
