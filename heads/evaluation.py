@@ -8,6 +8,7 @@ import numpy as np
 
 from featstore import DEFAULT_STORE, Store, StrPath, UsageError, name_some
 from heads.data.examples import Examples
+from heads.data.groups import has_seen
 from heads.data.loading import load_examples, warn_of_unused_absent
 from heads.head import DEFAULT_HEAD, load_head
 from heads.labels import class_key
@@ -44,10 +45,9 @@ def evaluate(
     )
     warn_of_unused_absent(examples, "these figures")
 
-    hashes, group_names = set(loaded.training["recordings"]), set(map(class_key, loaded.training["groups"]))
-    trained = [index for index in np.unique(examples.recording) if opened.recordings[index].content_hash in hashes]
-    named = [group for group, names in enumerate(examples.group_names) if group_names & set(map(class_key, names))]
-    seen = np.isin(examples.group, [*named, *examples.group[np.isin(examples.recording, trained)]])
+    trained_on, members = has_seen(loaded.training), np.unique(np.c_[examples.recording, examples.group], axis=0)
+    met = [group for index, group in members if trained_on(opened.recordings[index], examples.group_names[group])]
+    seen = np.isin(examples.group, met)
     if seen.all():
         raise UsageError(
             "the head was trained on all these recordings, or on others of their groups. Give labels of new ones; "

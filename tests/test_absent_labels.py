@@ -1,6 +1,7 @@
 """Rows that say "not this species": reading them, placing them, and training on them."""
 
 import logging
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,6 +15,9 @@ from heads.data.claims import claim_segments, deny_segments
 from heads.data.examples import find_examples
 from heads.labels import Event
 from heads.models.kernel import likeness
+from heads.reviewing.answers import with_background
+from heads.reviewing.ledger import Ledger
+from heads.reviewing.precision import draw_sample
 from heads.training.plan import make_plan
 from heads.training.ridge import fit_kernel_ridge, fit_ridge
 from heads.training.scaling import balancing_weights, fit_scaling
@@ -192,3 +196,44 @@ def test_no_rows_of_the_test_split_are_not_trained_on(folders):
     training = heads.train(labels="r.csv", features="denoised", out=None)
     assert training.metrics["trained_on_absent"]["x"]["segments"] == 5
     assert len(training.head.training["recordings"]) == 15
+
+
+def named_in(head, folder):
+    store = Store("features.zarr")
+    rows = np.array([r.first_segment for r in store.recordings if folder in r.path])
+    return set(head.answers(head.model.logits([store.features("denoised", rows)])).label)
+
+
+def test_naming_another_species_twice_leaves_the_head_its_none(folders, caplog):
+    rows = answers(folders[0], "x", "yes") + answers(folders[2], "x", "no")
+    rows += answers(folders[1], "x", "no", [0, 1]) + answers(folders[1], "y", "yes", [0, 1])
+    training = heads.train(labels=write("r.csv", rows), features="denoised", out=None)
+    assert "The 6 segments that have only a no count as background" in caplog.text
+    trained = {name: counts["segments"] for name, counts in training.metrics["trained_on"].items()}
+    assert trained == {"background": 6, "x": 6, "y": 2}
+    assert (named_in(training.head, folders[0]), named_in(training.head, folders[2])) == ({1}, {-1})
+
+    given = Ledger(Path("r.csv"), Store("features.zarr")).for_learning()
+    assert Counter(answer.label for answer in with_background(given) if answer.present) == trained
+
+
+def test_a_no_is_not_background_where_another_species_is_said_to_be(folders):
+    rows = [*answers(folders[0], "x", "yes"), f"audio/{folders[1]}/take0.wav,2.9,3.5,y,yes"]
+    rows += answers(folders[1], "x", "no", range(3))
+    examples = find_examples(Store("features.zarr"), heads.read_labels(write("r.csv", rows)), ["denoised"])
+    assert (examples.counts()["background"]["segments"], len(examples.absent)) == (2, 1)
+
+
+def test_a_review_of_rain_trains(folders):
+    write("r.csv", answers(folders[0], "rain", "yes") + answers(folders[1], "rain", "no"))
+    head = heads.train(labels="r.csv", features="denoised", out=None).head
+    assert (head.classes, named_in(head, folders[0])) == (["background", "rain"], {1})
+
+
+def test_precision_leaves_out_the_groups_that_evaluate_does(folders):
+    write("r.csv", answers(folders[0], "x", "yes", [0, 1]) + answers(folders[1], "x", "no", [0, 1]))
+    head = heads.train(labels="r.csv", features="denoised", group_by="folder:3", report=False).head
+    sample = draw_sample(head, Store("features.zarr"), "x", 0)
+    assert sample.left_out and not sample.detections
+    with pytest.raises(UsageError, match="trained on all"):
+        heads.evaluate(write("new.csv", answers(folders[2], "x", "no")))

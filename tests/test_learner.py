@@ -9,6 +9,7 @@ import pytest
 
 from featstore import Store
 from heads.reviewing import pool, selection
+from heads.reviewing.held_out import held_out_figures
 from heads.reviewing.learner import Answer, Learner
 from heads.reviewing.pool import Pool
 from heads.reviewing.selection import Selection
@@ -164,3 +165,10 @@ def test_on_a_real_store_with_two_entries(project):
     learner.fit([Answer(r.first_segment, r.path.split("/")[1], True) for r in store.recordings])
     assert learner.figures()["accuracy"] > 0.8
     assert len(learner.suggest(12, ())) == 12
+
+
+def test_there_is_no_accuracy_while_every_yes_is_in_one_recording():
+    given = [Answer(row, "wren", row < 3) for row in range(12)]
+    features = [np.random.default_rng(0).normal(size=(12, 8)).astype(np.float32)]
+    assert held_out_figures(given, features, np.arange(12) // 3, 0)["accuracy"] is None
+    assert held_out_figures(given, features, np.arange(12) // 2, 0)["accuracy"] is not None

@@ -40,6 +40,12 @@ def _touched(event: Event, start_s: np.ndarray, end_s: np.ndarray) -> range:
     return range(np.searchsorted(end_s, event.start_s, "right"), np.searchsorted(start_s, event.end_s))
 
 
+def reached_by_others(events: list[Event], label: str, start_s: np.ndarray, end_s: np.ndarray) -> set[int]:
+    """The segments in which a species other than `label` may be heard, by the yes rows among `events`."""
+    others = (e for e in events if e.present is not False and e.label not in (label, "") and not is_background(e.label))
+    return {index for event in others for index in _touched(event, start_s, end_s)}
+
+
 def claim_segments(
     events: list[Event], start_s: np.ndarray, end_s: np.ndarray, activity: np.ndarray, *, complete: bool
 ) -> tuple[Claims, list[Event]]:

@@ -1,10 +1,12 @@
 """Which recordings must stay on one side of a split."""
 
 import re
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from pathlib import PurePosixPath
+from typing import Any
 
-from featstore import Recording, UsageError
+from featstore import Recording, Store, UsageError
+from heads.labels import class_key
 
 
 def group_from_path(path: str, group_by: str) -> str:
@@ -24,6 +26,17 @@ def group_from_path(path: str, group_by: str) -> str:
             f"--group-by '{group_by}' does not match '{file.name}'. Train with a pattern that fits every name."
         )
     return found[1] if found.groups() else found[0]
+
+
+def group_of(store: Store, recording: Recording, group_by: str) -> str:
+    """By the whole path: the stored one starts at the store, and may lack the folder."""
+    return group_from_path(store.audio_path(recording).as_posix(), group_by)
+
+
+def has_seen(training: Mapping[str, Any]) -> Callable[[Recording, Iterable[str]], bool]:
+    """From a head's record: whether it was trained on a recording's audio, or on a group of one of these names."""
+    hashes, groups = set(training["recordings"]), set(map(class_key, training["groups"]))
+    return lambda recording, names: recording.content_hash in hashes or not groups.isdisjoint(map(class_key, names))
 
 
 def number_groups(recordings: dict[int, Recording], names: dict[int, set[str]]) -> dict[int, int]:

@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 
 from featstore import Store, StrPath, UsageError, name_some
+from heads.data.denials import sought
 from heads.data.examples import Examples, find_examples
 from heads.labels import read_labels
 from heads.models.background import species_mask
@@ -37,7 +38,7 @@ def load_examples(
         log.info("Some segments have several species, so the labels are multi-label.")
     if quiet := [name for name, bird in zip(examples.classes, species_mask(examples.classes), strict=True) if not bird]:
         log.info("Taken as background, which is answered as none: %s.", name_some(quiet))
-    if denied and sum(species_mask(head_classes or examples.classes)) == 1:
+    if denied and len(sought(head_classes or examples.classes)) == 1:
         log.info("There is one species, so its no rows count as background.")
     elif examples.absent and not quiet and not head_classes:
         log.warning("No segment is background, so other birds will be named as these. In a review, B marks background.")

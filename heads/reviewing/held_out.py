@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from heads.data.denials import sought
 from heads.data.splits import assign_folds
-from heads.reviewing.answers import Answer, as_dataset
+from heads.reviewing.answers import Answer, as_dataset, with_background
 from heads.training.ridge import USUAL_STRENGTH, fit_ridge
 from heads.training.scaling import fit_scaling
 
@@ -25,8 +26,11 @@ def held_out_figures(
     # After "not X", a guess of Y is neither right nor wrong about Y.
     mistakes = {(answer.row, guess) for answer, guess in guessed if (guess == answer.label) != answer.present}
     wrong, given = Counter(guess for _, guess in mistakes), Counter((a.label, a.present) for a in answers)
+    right = sum((guess == answer.label) == answer.present for answer, guess in guessed)
+    # If every yes is in one recording, only the no side is tested, and a head that finds nothing would score 100%.
+    findable = tested.keys() & sought({answer.label for answer in answers})
     return {
-        "accuracy": _share(sum((guess == answer.label) == answer.present for answer, guess in guessed), len(guessed)),
+        "accuracy": _share(right, len(guessed)) if findable else None,
         "classes": {
             name: {
                 "yes": given[name, True],
@@ -49,11 +53,12 @@ def _guesses(
     """The answers whose class another fold has too, each with the best class for its segment."""
     kind = np.unique([f"{answer.present} {answer.label}" for answer in answers], return_inverse=True)[1]
     fold_of, confirmed = assign_folds(kind, audio, FOLDS, seed), {(a.row, a.label) for a in answers if a.present}
+    taught = with_background(answers)
     for fold in np.unique(fold_of):
         train, test = _thinned(np.flatnonzero(fold_of != fold), kind, seed), np.flatnonzero(fold_of == fold)
         if not any(answers[index].present for index in train):
             continue
-        data = as_dataset([answers[index] for index in train], [values[train] for values in features])
+        data = as_dataset([taught[index] for index in train], [values[train] for values in features])
         if len(classes := data.examples.classes) < 2:
             continue
         scaling = fit_scaling(data.features, data.examples.label, np.full(len(features), len(features) ** -0.5))

@@ -10,9 +10,8 @@ import numpy as np
 from scipy.special import betaincinv
 
 from featstore import DEFAULT_STORE, Recording, Store, StrPath, UsageError
-from heads.data.groups import group_from_path
+from heads.data.groups import group_of, has_seen
 from heads.head import DEFAULT_HEAD, Head, load_head
-from heads.labels import class_key
 from heads.reviewing.detections import Shortlist, class_index, detect
 from heads.reviewing.labels_file import DEFAULT_LABELS
 from heads.reviewing.learner import Suggestion
@@ -71,12 +70,12 @@ def draw_sample(head: Head, store: Store, label: str, threshold: float, seed: in
     """
     if not 0 <= threshold <= 1:
         raise UsageError(f"a threshold of {threshold:g} is out of range. Give a fraction from 0 to 1, such as 0.5.")
-    index, shortlist, trained_on = class_index(head, label), Shortlist(LARGEST_SAMPLE), _trained_on(head)
+    index, shortlist, trained_on = class_index(head, label), Shortlist(LARGEST_SAMPLE), has_seen(head.training)
     left_out, copies = 0, Counter[str]()
     for found in detect(head, store, threshold):
         recording, own = store.recordings[found.recording], found.label == index
         copies[recording.content_hash] += 1
-        if trained_on(recording):
+        if trained_on(recording, _group_names(head, store, recording)):
             left_out += int(own.sum())
         elif own.any():
             random = np.random.default_rng([seed, int(recording.content_hash, 16), copies[recording.content_hash]])
@@ -85,17 +84,11 @@ def draw_sample(head: Head, store: Store, label: str, threshold: float, seed: in
     return Sample(head.classes[index], threshold, shortlist.added, left_out, shortlist.in_order(head.classes[index]))
 
 
-def _trained_on(head: Head) -> Callable[[Recording], bool]:
-    hashes, groups = set(head.training["recordings"]), set(map(class_key, head.training["groups"]))
-    group_by = head.training["group_by"]
-
-    def trained_on(recording: Recording) -> bool:
-        with suppress(UsageError):  # a name that the pattern does not fit is in none of its groups
-            if group_by and class_key(group_from_path(recording.path, group_by)) in groups:
-                return True
-        return recording.content_hash in hashes
-
-    return trained_on
+def _group_names(head: Head, store: Store, recording: Recording) -> list[str]:
+    with suppress(UsageError):  # a name that the pattern does not fit is in none of its groups
+        if group_by := head.training["group_by"]:
+            return [group_of(store, recording, group_by)]
+    return []
 
 
 def estimate_precision(

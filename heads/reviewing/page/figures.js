@@ -14,7 +14,7 @@ export function drawFigures(figures) {
   $(".big", panel).textContent = tested ? percent(figures.accuracy, "%") : "–";
   $(".basis", panel).textContent = tested
     ? `accuracy, from ${basis}`
-    : `${basis || "No answers yet"}. Figures need answers of both kinds, in several recordings.`;
+    : `${basis || "No answers yet"}. Figures need answers of both kinds, each in several recordings.`;
   $("table", panel).hidden = !names.length;
   const rows = names.map((name, index) => {
     const { yes = 0, no = 0, precision = null, recall = null } = classes.get(name) ?? {};
