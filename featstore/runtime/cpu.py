@@ -36,7 +36,7 @@ class CpuEngine(Engine):
 
     def _encode(self, work: Work, span: Span) -> Encoded:
         windows = windows_of(span, work.window_s, work.views)
-        # One segment at a time stays in the core's cache, and cannot depend on its neighbours.
+        # One segment at a time stays in the core's cache. It takes only the frames that it shares from its neighbour.
         rows = [work.compute(single, lambda *key: self._graphs[key]) for single in windows.one_by_one()]
         with np.errstate(over="ignore"):  # what overflows is infinite, and the pipeline refuses it
             return {

@@ -1,7 +1,9 @@
 """Gradient descent on many same-shaped networks at once. Each comes out as it would have alone."""
 
 import math
+import threading
 from collections import defaultdict
+from concurrent.futures import CancelledError
 from dataclasses import dataclass
 from itertools import chain
 from typing import NamedTuple
@@ -89,13 +91,14 @@ def descend(network: Network, tasks: list[Task], schedule: Schedule, device: str
     stacks = [some[first : first + per_stack] for some in alike.values() for first in range(0, len(some), per_stack)]
 
     def train(stack: list[int]) -> list[Parameters]:
-        return _descend_stack(network, [tasks[index] for index in stack], schedule, place)
+        return _descend_stack(network, [tasks[index] for index in stack], schedule, place, abandoned)
 
-    threads = torch.get_num_threads()
+    threads, abandoned = torch.get_num_threads(), threading.Event()
     torch.set_num_threads(1)  # each stack has a core: torch's own threads would wait for each other at every step
     try:
         results = list(side_by_side(train, stacks) if place.type == "cpu" else map(train, stacks))
     finally:
+        abandoned.set()  # Ctrl-C reaches only this thread
         torch.set_num_threads(threads)
     trained = dict(zip(chain(*stacks), chain(*results), strict=True))
     return [trained[index] for index in range(len(tasks))]
@@ -119,7 +122,9 @@ def _shuffled_epochs(rows: int, count: int, seed: int) -> np.ndarray:
     return np.concatenate([random.permutation(rows) for _ in range(-(-count // rows))])[:count]
 
 
-def _descend_stack(network: Network, tasks: list[Task], schedule: Schedule, device: torch.device) -> list[Parameters]:
+def _descend_stack(
+    network: Network, tasks: list[Task], schedule: Schedule, device: torch.device, abandoned: threading.Event
+) -> list[Parameters]:
     def on_device(arrays: list[np.ndarray]) -> Tensor:
         return torch.from_numpy(np.concatenate(arrays)).to(device)
 
@@ -144,6 +149,8 @@ def _descend_stack(network: Network, tasks: list[Task], schedule: Schedule, devi
     training = _Training([task.seed for task in tasks], schedule.dropout, device)
 
     for step, rows in enumerate(batches):
+        if abandoned.is_set():
+            raise CancelledError
         x = inputs.index_select(0, rows).view(len(tasks), batch, -1)
         cast = {name: values if name.startswith("norm.") else values.to(x.dtype) for name, values in parameters.items()}
         logits = network.logits(cast, list(x.split(list(network.widths), dim=-1)), training).float()
