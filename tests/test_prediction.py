@@ -53,10 +53,12 @@ def test_several_heads_share_a_pass_and_answer_as_they_do_alone(trained, run, mo
     assert [row | {"score": ""} for row in heard] == [row | {"score": ""} for row in together[:6]]
 
 
-def test_every_finite_half_is_widened_exactly():
+def test_every_half_is_widened_exactly():
     halves = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
     halves = halves[np.isfinite(halves)]
     assert widen(halves).tobytes() == halves.astype(np.float32).tobytes()
+    for values in ([1, np.nan], [1, -np.nan], [-1, np.inf], [1, -np.inf], []):
+        np.testing.assert_array_equal(widen(np.array(values, np.float16)), np.array(values, np.float32), strict=True)
 
 
 def test_thresholds_turn_weak_answers_into_none(trained, run):
