@@ -57,3 +57,12 @@ def test_an_array_that_another_tool_rewrote_is_still_read(project, layout):
     with pytest.warns(UserWarning):
         zarr.consolidate_metadata("features.zarr")
     np.testing.assert_array_equal(Store().features("denoised"), expected)
+
+
+def test_rows_of_the_wrong_kind_do_not_pass_for_damage(project):
+    store = Store()
+    for rows in (5, [[1, 2]], [1.5], [True, False]):
+        with pytest.raises(IndexError, match="rows of denoised/features"):
+            store.features("denoised", rows)
+    narrow = np.array([3, 1], np.uint8)
+    np.testing.assert_array_equal(store.read("segments/start_s", narrow), store.segments.start_s[narrow])

@@ -181,7 +181,13 @@ class Store:
         """Rows of any array as they are, fill values included."""
         array = self.array(path)
         rows = rows if isinstance(rows, slice) else np.asarray(rows)
-        if isinstance(rows, np.ndarray) and rows.dtype != bool:
+        if isinstance(rows, np.ndarray) and rows.dtype == bool:
+            if rows.shape != array.shape[:1]:
+                raise IndexError(f"a mask of shape {rows.shape} does not fit the {array.shape[0]} rows of {path}")
+        elif isinstance(rows, np.ndarray):
+            if rows.ndim != 1 or (rows.size and rows.dtype.kind not in "iu"):  # else the store would seem damaged
+                raise IndexError(f"rows of {path} must be a slice or a list of whole numbers, such as [5]")
+            rows = rows.astype(np.int64, copy=False)
             outside = rows[(rows >= array.shape[0]) | (rows < -array.shape[0])]
             if len(outside):
                 raise IndexError(f"row {outside[0]} is outside the {array.shape[0]} rows of {path}")
