@@ -71,6 +71,9 @@ start_option = click.option(
     metavar="S",
     help="Where the call begins in CLIP.  [default: its most active part]",
 )
+features_option = click.option(
+    "--features", multiple=True, metavar="NAME[,NAME]", help="Entries.  [default: each backbone, and birdnet-species]"
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 report_option = click.option("--report/--no-report", default=True, help="Whether to write report.html and its plots.")
 device_option = click.option("--device", default="auto", help="auto, cpu, cuda, cuda:N or mps.")
@@ -278,7 +281,7 @@ def heads() -> None:
 @heads.command()
 @store_option
 @label_options
-@click.option("--features", multiple=True, metavar="NAME[,NAME]", help="The store's entries.  [default: its backbones]")
+@features_option
 @click.option("--fusion", type=click.Choice(["fixed", "shared", "sampling"], False), help="How to join the branches.")
 @click.option(
     "--classifier",
@@ -386,7 +389,9 @@ def evaluate(as_json: bool, **settings: Any) -> None:
     "--head", multiple=True, default=["head"], metavar="FOLDER", help="A folder that `heads train` wrote. Repeatable."
 )
 @click.option("--per", type=click.Choice(["segment", "recording"], False), default="segment")
-@click.option("--hop", "hop_s", type=float, help="Seconds between the segments of AUDIO.  [default: as in training]")
+@click.option(
+    "--hop", "hop_s", type=float, help="Seconds between the segments of AUDIO.  [default: --store's, else the head's]"
+)
 @click.option("--min-score", type=float, help="Name a species only at this score or above, from 0 to 1.")
 @click.option("--precision", type=float, help="Use the thresholds that gave this precision on held-out recordings.")
 @click.option("--merge", is_flag=True, help="Join neighbouring hits of a species into events.")
@@ -415,7 +420,7 @@ def predict(per: str, output_format: str | None, out: str | None, summary: str |
 @start_option
 @click.option("--head", metavar="FOLDER", help="Start from this head's detections.")
 @click.option("--label", metavar="NAME", help="The species to ask about.")
-@click.option("--features", multiple=True, metavar="NAME[,NAME]", help="The store's entries.  [default: its backbones]")
+@features_option
 @click.option("--audio", metavar="FOLDER", help="Where the recordings are now, if they have moved.")
 @click.option("--port", type=click.IntRange(0, 65535), default=0, help="The port on 127.0.0.1; 0 takes a free one.")
 @click.option("--browser/--no-browser", default=True, help="Whether to open the page.")

@@ -165,7 +165,7 @@ def panels(every: Curves, one: Curves) -> list[tuple[str, tuple[int, ...], dict[
 def plot(every: Curves, one: Curves, path: Path) -> None:
     from matplotlib.figure import Figure
 
-    from heads.report.plots import ACCENT, AMBER, GREY, MARKERS, RULE
+    from heads.plot_style import ACCENT, AMBER, GREY, MARKERS, RULE
 
     figure = Figure(figsize=(9, 6.4), layout="constrained")
     for axes, (title, sizes, lines) in zip(figure.subplots(2, 2).flat, panels(every, one), strict=False):

@@ -11,8 +11,9 @@ from featstore.errors import AudioError, UsageError, name_some, nothing_readable
 from featstore.extraction.run import Extraction
 from featstore.extraction.to_memory import encode
 from featstore.extraction.to_store import extract
-from featstore.files import StrPath, locked, replacing
+from featstore.files import StrPath, digest, locked, replacing, write_json
 from featstore.inspection import encoding_ms, imagenet_layer
+from featstore.quiet import quiet_exporter
 from featstore.signature import Signature
 from featstore.similar.hits import Hit
 from featstore.similar.searcher import Searcher, search
@@ -47,6 +48,7 @@ __all__ = [
     "blank_encoder",
     "compact",
     "csv_cell",
+    "digest",
     "encode",
     "encoding_ms",
     "export",
@@ -63,6 +65,7 @@ __all__ = [
     "portable_path",
     "pretrained_encoders",
     "printable",
+    "quiet_exporter",
     "raven",
     "read_clip",
     "read_facts",
@@ -76,4 +79,5 @@ __all__ = [
     "verify",
     "walk",
     "write_hits",
+    "write_json",
 ]

@@ -1,10 +1,15 @@
-"""Writing a file so that it is either whole or as it was, and by one process at a time."""
+"""Writing files: whole or not at all, by one process at a time, and into the user's cache."""
 
+import hashlib
+import json
 import os
 import uuid
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
+from typing import Any
+
+import platformdirs
 
 from featstore.errors import UsageError
 
@@ -37,3 +42,18 @@ def locked(lock_file: Path, refusal: str) -> AbstractContextManager[object]:
         return filelock.FileLock(lock_file).acquire(blocking=False)
     except filelock.Timeout:
         raise UsageError(refusal) from None
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("FEATSTORE_CACHE") or platformdirs.user_cache_dir("featstore"))
+
+
+def write_json(path: Path, content: Any) -> None:
+    with replacing(path) as scratch:
+        # The stray bytes of a folder's name become JSON's own escapes.
+        scratch.write_text(json.dumps(content, indent=1, ensure_ascii=False) + "\n", "utf-8", "backslashreplace")
+
+
+def digest(content: Any) -> str:
+    """The SHA-256 of anything that JSON can hold, to name or recognise a file that was computed from it."""
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()

@@ -12,7 +12,7 @@ from heads.data.groups import has_seen
 from heads.data.loading import load_examples, warn_of_unused_absent
 from heads.head import DEFAULT_HEAD, load_head
 from heads.labels import class_key
-from heads.metrics import Scored, summarise
+from heads.metrics import Scored, all_figures
 from heads.models.background import is_background
 from heads.prediction.sources import Scorer
 from heads.score_metrics import every_segment, score_figures
@@ -74,7 +74,7 @@ def evaluate(
         "labels": source,
         "evaluation": "recordings that training never saw",
         "left_out": {"seen_recordings": seen_count, "unknown_classes": unknown},
-        **summarise(scored),
+        **all_figures(scored),
         "scores": score_figures(scored, whole, [(examples.group, loaded.calibration)]),
     }
 

@@ -1,8 +1,6 @@
 """`export_head`: a head as an ONNX graph, features in and scores out."""
 
 import json
-import logging
-import warnings
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -13,7 +11,7 @@ import torch
 from google.protobuf.message import DecodeError
 from torch import Tensor, nn
 
-from featstore import StrPath, UsageError, replacing
+from featstore import StrPath, UsageError, quiet_exporter, replacing
 from heads.head import DEFAULT_HEAD, Head, load_head
 from heads.models.network import Parameters
 
@@ -69,21 +67,17 @@ class _Scores(nn.Module):
 
 
 def _trace(head: Head, examples: list[np.ndarray]) -> onnx.ModelProto:
-    logging.disable(logging.WARNING)  # the exporter's advice is meant for its own developers
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            program = torch.onnx.export(
-                _Scores(head).eval(),
-                (list(map(torch.tensor, examples)),),
-                input_names=head.entries,
-                output_names=[OUTPUT],
-                dynamic_shapes=([{0: "segment"} for _ in examples],),
-                opset_version=OPSET,
-                verbose=False,
-                dynamo=True,
-            )
-    finally:
-        logging.disable(logging.NOTSET)
+    with quiet_exporter():
+        program = torch.onnx.export(
+            _Scores(head).eval(),
+            (list(map(torch.tensor, examples)),),
+            input_names=head.entries,
+            output_names=[OUTPUT],
+            dynamic_shapes=([{0: "segment"} for _ in examples],),
+            opset_version=OPSET,
+            verbose=False,
+            dynamo=True,
+        )
     assert program is not None
     graph = program.model_proto
     for node in graph.graph.node:

@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from featstore import Grid, Signature, Store, StrPath, UsageError, replacing
+from featstore import Grid, Signature, Store, StrPath, UsageError, replacing, write_json
 from heads.data.maps import check_maps
 from heads.models.calibration import Answers, Calibration
 from heads.models.maps import MapShape
 from heads.models.model import NETWORKS, Model
 from heads.models.network import Network, Parameters
-from heads.outputs import write_json
 
 FORMAT, FORMAT_VERSION = "featstore-head", 1
 DEFAULT_HEAD = "head"

@@ -68,7 +68,7 @@ class Scored:
         return dict(zip(FIGURES, map(float, [top1, *macro, top3, top5]), strict=True))
 
 
-def summarise(scored: Scored) -> dict[str, Any]:
+def all_figures(scored: Scored) -> dict[str, Any]:
     """Overall and per-class figures, per segment and per recording, for JSON."""
     summary: dict[str, Any] = {}
     for level, rows in (("segment", scored), ("recording", scored.per_recording())):

@@ -9,10 +9,10 @@ import numpy as np
 from featstore import Store
 from heads.data.examples import Examples
 from heads.data.splits import thin
+from heads.intervals import around, number_from_zero, resample
 from heads.metrics import Scored
-from heads.models.background import NONE, species_mask
+from heads.models.background import NO_CLASS, species_mask
 from heads.models.calibration import Calibration
-from heads.report.intervals import around, number_from_zero, resample
 
 BINS = 10
 CACHED_SCORES = 1 << 17  # at a time, so that each step finds them in the cache
@@ -66,7 +66,7 @@ def _calibrated(scored: Scored, calibrations: Calibrations) -> tuple[np.ndarray,
         for rows in np.array_split(own, 1 + len(own) * len(examples.classes) // CACHED_SCORES):
             scores[rows] = calibration.scores(logits := scored.logits[rows], "segment")
             answers = calibration.answers(logits, "segment")
-            none[rows[answers.row[answers.label == NONE]]] = True
+            none[rows[answers.row[answers.label == NO_CLASS]]] = True
     return scores, none
 
 

@@ -14,13 +14,12 @@ FIGURE_TITLES = {
 SEGMENT_TITLES = {"labelled_segments": "the labelled segments", "all_segments": "all segments of those recordings"}
 
 
-def text_table(header: Sequence[str], rows: Sequence[Sequence[object]], *, text_columns: int = 1) -> str:
-    """The first `text_columns` are set left, and the rest right."""
+def text_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+    """The first column is set left, and the rest right."""
     cells = [[str(cell) for cell in row] for row in [header, *rows]]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join(
-        "  ".join(cell.ljust(widths[i]) if i < text_columns else cell.rjust(widths[i]) for i, cell in enumerate(row))
-        for row in cells
+        "  ".join(cell.rjust(widths[i]) if i else cell.ljust(widths[i]) for i, cell in enumerate(row)) for row in cells
     )
 
 

@@ -120,18 +120,21 @@ def test_resnet18_learns(project):
 def test_two_branches_predict_and_evaluate_as_they_were_tested(tiny, tmp_path):
     labels = write_labels(tmp_path / "labels.csv", tiny / "audio", "take0")
     training = tune(tiny, tmp_path / "head", labels=labels, features=f"{HIGH},{LOW}", report=True)
-    assert f"{training.metrics['parameters']:,} parameters" in (tmp_path / "head/report.html").read_text("utf-8")
+    assert f"{training.metrics['parameters']:,} parameters" in (
+        page := (tmp_path / "head/report.html").read_text("utf-8")
+    )
+    assert "<dt>Epochs</dt><dd>1</dd>" in page
     metrics = json.loads((tmp_path / "head/metrics.json").read_text())
     assert metrics == training.metrics and metrics["evaluation"] == "the labels' test split"
     assert metrics["ms_per_sample"] * metrics["samples_per_s"] == pytest.approx(1000)
     assert [values.shape for values in training.data.features] == [(36, 96), (36, 96)]
 
     head, store = heads.load_head(tmp_path / "head"), Store(tiny / "features.zarr")
-    stored = np.concatenate([recording.logits for recording in from_store(head, store, "cpu")])
+    stored = np.concatenate([recording.logits for recording in from_store([head], store, "cpu")])
     np.testing.assert_allclose(stored[training.held_out.examples.row], training.held_out.logits, atol=1e-5)
     (tiny / "tiny.safetensors").rename(tiny / "away")  # the head has all the weights that it needs
     try:
-        heard = np.concatenate([r.logits for r in from_audio(head, [tiny / "audio"], None, "cpu", 1, False)])
+        heard = np.concatenate([r.logits for r in from_audio([head], [tiny / "audio"], None, "cpu", 1, False)])
     finally:
         (tiny / "away").rename(tiny / "tiny.safetensors")
     np.testing.assert_allclose(heard, stored, atol=1e-5)

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from featstore import Store, UsageError
-from heads.data.matching import PathFinder, RecordingFinder
 from heads.labels import Event, read_labels
+from heads.labels.matching import PathFinder, RecordingFinder
 
 RAVEN = "Selection\tView\tBegin Time (s)\tEnd Time (s)\tSpecies\n"
 WREN = RAVEN + "1\tSpectrogram 1\t1\t2\twren\n"

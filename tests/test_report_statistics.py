@@ -6,13 +6,13 @@ from scipy.stats import binomtest
 from sklearn.manifold import TSNE, trustworthiness
 from sklearn.metrics import confusion_matrix
 
+from heads.clips import RATE_HZ, spectrogram
 from heads.data.examples import Examples
+from heads.intervals import figure_intervals
 from heads.metrics import Scored
-from heads.report.clips import RATE_HZ, spectrogram
 from heads.report.confusion import confusion_counts
 from heads.report.curves import arrange, describe_step
 from heads.report.embedding import choose_points
-from heads.report.intervals import figure_intervals
 from heads.report.labels import shorten
 from heads.report.mistakes import worst_mistakes
 from heads.report.ranking import rank

@@ -14,7 +14,7 @@ from matplotlib.image import imread
 import featstore
 import heads
 from featstore import Store, UsageError
-from heads.report.clips import load_clip
+from heads.report.embedded_clip import load_clip
 from heads.reviewing.app import make_app
 from heads.reviewing.labels_file import answers_file
 from heads.reviewing.ledger import Ledger
@@ -100,6 +100,14 @@ def test_a_spreadsheet_s_file_keeps_its_form_its_notes_and_its_strange_rows(proj
     assert b"faint" not in CSV.read_bytes()
     server.post("undo", step=step)
     assert b"faint" in CSV.read_bytes() and len(heads.read_labels(CSV).absent) == 2
+
+
+def test_undo_in_one_tab_leaves_a_later_answer_from_another(project):
+    server = Server()
+    step = server.say(0, "Owl")["step"]
+    server.say(0, "Owl", False)
+    assert server.post("undo", step=step)["answers"] == [{"label": "Owl", "present": False}]
+    assert Server().answers.by_row == {0: {"Owl": False}}
 
 
 def test_edits_while_the_server_runs_are_kept_or_refused(project):

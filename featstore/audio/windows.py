@@ -62,7 +62,11 @@ class Windows:
         return self._computed[compute]
 
     def shared_frames(self, compute: Callable[["Windows"], Array], rate_hz: int, hop_samples: int) -> Array:
-        """`shared`, for a (segment, frame, ...) result whose frames each depend on their own samples alone."""
+        """`shared`, for a (segment, frame, ...) result whose frames each depend on their own samples alone.
+
+        With a hop of 100 frames, all but the last 100 are the previous segment's, and `compute` gets only the samples
+        of those 100. That tail is kept too, so that a mel spectrogram and its power spectrum share it.
+        """
         view, before = View(rate_hz, self.window_s), self._before.get(compute)
         shift, misfit = divmod(self._advance.get(view, 0), hop_samples)
         if compute not in self._computed and before is not None and not misfit and 0 < shift < before.shape[1]:

@@ -31,7 +31,7 @@ class Network:
     open_on_cpu: Callable[[], Callable[[np.ndarray], np.ndarray]] | None = None
 
 
-Run = Callable[[Network, Array], Array]
+RunNetwork = Callable[[Network, Array], Array]
 
 
 @dataclass(frozen=True)
@@ -54,5 +54,5 @@ class Backbone:
     name: str
     views: tuple[View, ...]
     recipes: Mapping[str, Recipe]  # one for each entry that it writes; the main entry has the backbone's name
-    encode: Callable[[Windows, Run], Outputs]  # takes NumPy or torch arrays, and gives the same kind
+    encode: Callable[[Windows, RunNetwork], Outputs]  # takes NumPy or torch arrays, and gives the same kind
     reduced: tuple[str, ...] = ("int8", "fp16")  # the precisions that it has beside fp32

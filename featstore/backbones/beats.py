@@ -6,7 +6,7 @@ import numpy as np
 
 from featstore.arrays import Array, banded_product, constant, frames, namespace
 from featstore.audio.windows import View, Windows
-from featstore.backbones.base import Backbone, Network, Outputs, Request, Run
+from featstore.backbones.base import Backbone, Network, Outputs, Request, RunNetwork
 from featstore.backbones.image import SIDE, as_image, averaged, image_network
 from featstore.backbones.spectra import kaldi_triangles, power_spectrum
 from featstore.backbones.weights import from_hub
@@ -58,7 +58,7 @@ def build(request: Request) -> Backbone:
     image_encoder = image_network(request)
     image_entry = request.name.replace("beats", "beats-resnet", 1)
 
-    def encode(windows: Windows, run: Run) -> Outputs:
+    def encode(windows: Windows, run: RunNetwork) -> Outputs:
         tokens = run(transformer, windows.shared_frames(_filter_bank_of, RATE_HZ, HOP_SAMPLES))
         token_map = tokens.reshape(len(windows), -1, FREQUENCY_BLOCKS, tokens.shape[2]).swapaxes(1, 3)
         return {

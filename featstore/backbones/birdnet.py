@@ -5,7 +5,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from featstore.audio.windows import View, Windows
-from featstore.backbones.base import Backbone, Network, Outputs, Request, Run
+from featstore.backbones.base import Backbone, Network, Outputs, Request, RunNetwork
 from featstore.backbones.weights import from_archive
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ def build(request: Request) -> Backbone:
     blending = {"blended_classes": BLENDED_CLASSES, "temperature": TEMPERATURE}
     species = Network(identity | blending, partial(build_part, "species"), None)
 
-    def encode(windows: Windows, run: Run) -> Outputs:
+    def encode(windows: Windows, run: RunNetwork) -> Outputs:
         feature_map = run(encoder, windows.waves[VIEW])
         embedding = feature_map.mean(axis=(2, 3))
         blend = run(species, embedding)

@@ -8,7 +8,7 @@ import numpy as np
 
 from featstore.arrays import Array, banded_product, namespace
 from featstore.audio.windows import View, Windows
-from featstore.backbones.base import Backbone, Network, Outputs, Recipe, Request, Run
+from featstore.backbones.base import Backbone, Network, Outputs, Recipe, Request, RunNetwork
 from featstore.backbones.weights import from_hub
 from featstore.errors import UsageError
 
@@ -84,7 +84,7 @@ def image_backbone(
     """A front end, then the encoder's feature map, pooled."""
     network = image_network(request, default=default_encoder, strides=strides)
 
-    def encode(windows: Windows, run: Run) -> Outputs:
+    def encode(windows: Windows, run: RunNetwork) -> Outputs:
         image = draw(windows)
         feature_map = run(network, image)
         return {request.name: {"features": POOLINGS[pooling](feature_map), "map": feature_map, "image": image}}

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from featstore.arrays import Array, namespace
 from featstore.audio.decode import content_hash
 from featstore.audio.windows import View, Windows
-from featstore.backbones.base import Backbone, Network, Outputs, Request, Run
+from featstore.backbones.base import Backbone, Network, Outputs, Request, RunNetwork
 from featstore.backbones.weights import Weights
 from featstore.errors import UsageError
 
@@ -96,7 +96,7 @@ def described(entry: str, name: str, weights: Weights, description: Description,
     identity = {"model": name, "weights_sha256": weights.sha256, **_outside_weights(weights.fetch())}
     network = Network(identity, build_module, None, partial(open_file, "cpu"))
 
-    def encode(windows: Windows, run: Run) -> Outputs:
+    def encode(windows: Windows, run: RunNetwork) -> Outputs:
         wave = windows.waves[view]
         output = run(network, wave if description.peak is None else scaled_to_peak(wave, description.peak))
         steps = output.reshape(len(windows), -1, output.shape[-1])  # a plain embedding is one step of time

@@ -9,6 +9,7 @@ from featstore.audio.windows import Windows
 
 SILENT_POWER = 1e-10
 SILENT_DB = -100.0
+RANGE_DB = 80.0
 
 
 def hz_to_mel(hz: np.ndarray | float) -> np.ndarray:
@@ -34,10 +35,10 @@ def decibels(power: Array) -> Array:
     return 10 * xp.log10(xp.clip(power, SILENT_POWER, None))
 
 
-def within_db(levels_db: Array, range_db: float = 80.0) -> Array:
-    """Raise each segment's quietest cells to `range_db` under its loudest."""
+def within_db(levels_db: Array) -> Array:
+    """Raise each segment's quietest cells to `RANGE_DB` under its loudest."""
     xp = namespace(levels_db)
-    return xp.maximum(levels_db, xp.amax(levels_db, axis=(1, 2), keepdims=True) - range_db)
+    return xp.maximum(levels_db, xp.amax(levels_db, axis=(1, 2), keepdims=True) - RANGE_DB)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """Where weights come from: the model hub or the makers' archive, with checks, or the user's own file."""
 
 import logging
-import os
 import shutil
 import tempfile
 import zipfile
@@ -9,19 +8,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-import platformdirs
-
 from featstore.audio.decode import content_hash
 from featstore.audio.find import absolute
 from featstore.errors import UsageError
-from featstore.files import StrPath, replacing
+from featstore.files import StrPath, cache_folder, replacing
 
 log = logging.getLogger("featstore")
 DOWNLOAD_TIMEOUT_S = 60
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("FEATSTORE_CACHE") or platformdirs.user_cache_dir("featstore"))
 
 
 @dataclass(frozen=True)

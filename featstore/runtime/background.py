@@ -8,8 +8,7 @@ import safetensors.numpy
 
 from featstore.audio import signals
 from featstore.backbones.base import Backbone
-from featstore.backbones.weights import cache_folder
-from featstore.files import replacing
+from featstore.files import cache_folder, replacing
 from featstore.runtime.engine import Encoded, Engine, Work
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from featstore.arrays import Array
 from featstore.audio.cut import Span
 from featstore.audio.windows import View, Windows
-from featstore.backbones.base import Backbone, Run
+from featstore.backbones.base import Backbone, RunNetwork
 from featstore.backbones.denoised import activity_db
 from featstore.backbones.spectra import BIRD_BAND
 from featstore.cores import usable_cpus
@@ -36,7 +36,7 @@ class Work:
         needed = [view for backbone, _ in self.encoders for view in backbone.views]
         return list(dict.fromkeys([View(BIRD_BAND.rate_hz, self.window_s), *needed]))
 
-    def compute(self, windows: Windows, runner: Callable[[Backbone, str], Run]) -> dict[str, Array]:
+    def compute(self, windows: Windows, runner: Callable[[Backbone, str], RunNetwork]) -> dict[str, Array]:
         computed = {ACTIVITY: activity_db(windows)}
         for backbone, precision in self.encoders:
             for entry, arrays in backbone.encode(windows, runner(backbone, precision)).items():

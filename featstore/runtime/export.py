@@ -1,12 +1,7 @@
 """Deriving ONNX graphs, float32 and int8, from a torch network. Runs once for each; the results are cached."""
 
 import copy
-import io
-import logging
 import tempfile
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 
 import numpy as np
@@ -17,25 +12,15 @@ from onnxruntime import quantization
 from torch import Tensor, nn
 
 from featstore.networks.stem import with_packed_stem
+from featstore.quiet import quiet_exporter
 
 INPUT = "input"
 # Smaller matrices cost little in float32, and BEATs' gates are sensitive.
 LEAST_QUANTISED_WIDTH = 128
 
 
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """The exporter and the quantiser print advice that is meant for their own developers."""
-    logging.disable(logging.WARNING)
-    try:
-        with warnings.catch_warnings(action="ignore"), redirect_stdout(io.StringIO()):
-            yield
-    finally:
-        logging.disable(logging.NOTSET)
-
-
 def float32(module: nn.Module, example: np.ndarray, path: Path) -> None:
-    with _quiet(), torch.no_grad():
+    with quiet_exporter(), torch.no_grad():
         module, inputs = with_packed_stem(module, colours=example.shape[1]).eval(), (torch.tensor(example),)
         module(*inputs)  # fills what a module keeps between calls, so that it is exported as a constant
         torch.onnx.export(module, inputs, path, input_names=[INPUT], external_data=False, verbose=False, dynamo=True)
@@ -63,7 +48,7 @@ def dynamic_int8(module: nn.Module, example: np.ndarray, path: Path, *, seven_bi
         model = onnx.load(scaled_path)
     wide = {tensor.name for tensor in model.graph.initializer if min(tensor.dims, default=0) >= LEAST_QUANTISED_WIDTH}
     products = [node.name for node in model.graph.node if node.op_type == "MatMul" and node.input[1] in wide]
-    with _quiet():
+    with quiet_exporter():
         quantization.quantize_dynamic(
             model,
             path,
@@ -103,7 +88,7 @@ def _cancel_rounding_bias(model: onnx.ModelProto, examples: list[np.ndarray], le
 
 def static_int8(float_path: Path, examples: list[np.ndarray], path: Path, *, seven_bit_weights: bool) -> None:
     _cancel_rounding_bias(model := onnx.load(float_path), examples, 64 if seven_bit_weights else 127)
-    with _quiet():
+    with quiet_exporter():
         quantization.quantize_static(
             model,
             path,

@@ -1,7 +1,5 @@
 """Networks as cached ONNX graphs, run one segment and one thread to a call."""
 
-import hashlib
-import json
 import logging
 import platform
 import threading
@@ -16,8 +14,7 @@ import onnxruntime
 from featstore.audio import signals
 from featstore.audio.windows import windows_of
 from featstore.backbones.base import Backbone, Network
-from featstore.backbones.weights import cache_folder
-from featstore.files import replacing
+from featstore.files import cache_folder, digest, replacing
 
 log = logging.getLogger("featstore")
 GRAPH_VERSION = 2  # raise it when the export or the calibration changes
@@ -66,8 +63,7 @@ class Graphs:
         identity = [GRAPH_VERSION, network.recipe, example.shape]
         if precision == "int8":
             identity += [seven_bits, list(self.backbone.recipes.values())]
-        digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:24]
-        path = cache_folder() / f"{network.recipe['model']}-{precision}-{digest}.onnx"
+        path = cache_folder() / f"{network.recipe['model']}-{precision}-{digest(identity)[:24]}.onnx"
         if path.exists():
             return path
 

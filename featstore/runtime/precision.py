@@ -13,7 +13,6 @@ from featstore.runtime.engine import Encoded, Engine, Work
 from featstore.signature import Signature, cosines
 
 log = logging.getLogger("featstore")
-PRECISIONS = ("auto", "fp32", "fp16", "int8")
 LEAST_MEAN_COSINE, LEAST_COSINE = 0.995, 0.97
 
 

@@ -3,7 +3,6 @@
 It is never in the store, which may be read-only or somebody else's: faiss trusts the files that it reads.
 """
 
-import hashlib
 import json
 import logging
 import shutil
@@ -20,8 +19,7 @@ import google_crc32c
 import numpy as np
 from tqdm import tqdm
 
-from featstore.backbones.weights import cache_folder
-from featstore.files import replacing
+from featstore.files import cache_folder, digest, replacing
 from featstore.similar.index import Index, Model, one_faiss_thread
 from featstore.similar.rows import progress_bar, stream
 from featstore.similar.similarity import Similarity
@@ -46,7 +44,7 @@ class State:
 
 def index_folder(store: Store, entry: str) -> Path:
     place = store.name if is_url(store.name) else str(store.path.resolve())
-    return cache_folder() / "search" / _digest([place, entry])[:24]
+    return cache_folder() / "search" / digest([place, entry])[:24]
 
 
 def open_index(store: Store, entry: str, valid: np.ndarray, similarity: Similarity, progress: bool) -> Index:
@@ -86,15 +84,11 @@ def _extend_part(
     state.held |= wanted
 
 
-def _digest(content: object) -> str:
-    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
-
-
 def _identity(store: Store, entry: str, recordings: int) -> str:
     """What decides the features in the rows of the first `recordings`. Appending, moving and removing keep it."""
     signature = store.signature(entry)
     audio = [(r.content_hash, r.first_segment, r.segment_count) for r in store.recordings[:recordings]]
-    return _digest([VERSION, PART_ROWS, vars(store.grid), signature.recipe, signature.probe.tobytes().hex(), audio])
+    return digest([VERSION, PART_ROWS, vars(store.grid), signature.recipe, signature.probe.tobytes().hex(), audio])
 
 
 def _save(folder: Path, state: State, store: Store, entry: str) -> None:

@@ -1,15 +1,13 @@
 """Buffered writes to one array of a store."""
 
-import json
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import zarr
 from zarr.storage import LocalStore, StorePath
 
 from featstore.errors import UsageError
-from featstore.files import flush_to_disk, replacing
+from featstore.files import flush_to_disk, write_json
 from featstore.store.format import read_json
 from featstore.store.spares import SPARE, has_spare, mirror
 
@@ -30,11 +28,6 @@ def shard_rows(array: zarr.Array) -> int:
 
 def shard_key(array: zarr.Array, shard: int) -> str:
     return array.metadata.encode_chunk_key((shard, *[0] * (array.ndim - 1)))
-
-
-def write_json(path: Path, content: Any) -> None:
-    with replacing(path) as scratch:
-        scratch.write_text(json.dumps(content, indent=1), encoding="utf-8")
 
 
 class Column:

@@ -10,8 +10,8 @@ from tqdm import tqdm
 from zarr.storage import LocalStore, StorePath
 
 from featstore.errors import UsageError
-from featstore.files import StrPath
-from featstore.store.column import DECODING_ERRORS, Column, shard_key, shard_rows, write_json
+from featstore.files import StrPath, write_json
+from featstore.store.column import DECODING_ERRORS, Column, shard_key, shard_rows
 from featstore.store.format import DEFAULT_STORE, read_json
 from featstore.store.read import Store
 from featstore.store.shards import read_rows

@@ -13,9 +13,9 @@ import numpy as np
 from featstore.audio.cut import Grid
 from featstore.audio.find import absolute
 from featstore.errors import UsageError
-from featstore.files import StrPath, locked
+from featstore.files import StrPath, locked, write_json
 from featstore.signature import Signature
-from featstore.store.column import Column, write_json
+from featstore.store.column import Column
 from featstore.store.format import AXES, FORMAT, FORMAT_VERSION, SEGMENT_COLUMNS, Recording, create_array, read_json
 from featstore.store.read import Store
 from featstore.store.remote import is_url

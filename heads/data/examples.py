@@ -1,19 +1,19 @@
 """Turning labels into labelled rows of a store."""
 
-from collections import Counter, defaultdict
-from dataclasses import dataclass, fields, replace
+from collections import defaultdict
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from featstore import Store, UsageError, name_some
-from heads.data.claims import Claims, claim_segments, deny_segments, reached_by_others
-from heads.data.denials import are_background, background_class, sought
+from heads.data.claims import Claims, claim_segments, deny_segments
+from heads.data.denials import settle_denials
 from heads.data.groups import group_of, number_groups
-from heads.data.matching import RecordingFinder
 from heads.labels import Event, Labels, class_key
 from heads.labels.folders import folder_splits
+from heads.labels.matching import RecordingFinder
 from heads.models.background import BACKGROUND, species_mask
 
 
@@ -40,8 +40,8 @@ class Examples:
         return len(self.row)
 
     def __getitem__(self, which: np.ndarray | slice) -> "Examples":
-        columns = {field.name: getattr(self, field.name) for field in fields(self)[2:-1]}
-        return replace(self, **{name: values[which] for name, values in columns.items() if values is not None})
+        columns: dict[str, Any] = {name: v[which] for name, v in vars(self).items() if isinstance(v, np.ndarray)}
+        return replace(self, **columns)
 
     @property
     def multi_label(self) -> bool:
@@ -88,8 +88,7 @@ def find_examples(
     """The labelled rows that all `entries` hold. Whatever is left out is added to `labels.notes`.
 
     An empty table is all background. If the labels are `complete`, so is the time outside the events of any other.
-    No rows are background if theirs is the only species, of the labels or else of `head_classes`. With several, and no
-    `head_classes`, they are if `are_background` says so.
+    `settle_denials` decides whether a `no` row is. `head_classes` are those of a head that is to be tested.
     """
     by_recording, tabled = _events_by_recording(store, labels)
     valid, segments = store.valid(*entries), store.segments
@@ -121,13 +120,7 @@ def find_examples(
             left_out["after the end of the audio"].append(f"{recording.path} at {event.start_s:g} s")
         if background != BACKGROUND and BACKGROUND in claimed:
             claimed[background] = claimed.get(background, set()) | claimed.pop(BACKGROUND)
-    if len(species := sought(head_classes or {label for claimed in claims.values() for label in claimed})) == 1:
-        _deny_only_species(claims, denials, species[0])
-    elif not head_classes and (moved := _deny_several_species(store, by_recording, claims, denials, species)):
-        labels.notes.append(
-            f"The {moved} segments that have only a no count as background, as the rarer species have fewer. "
-            "If some hold one of your species, label them so."
-        )
+    labels.notes += settle_denials(store, by_recording, claims, denials, head_classes)
     classes = {label for claimed in claims.values() for label in claimed}
     if unknown := sorted({label for denied in denials.values() for label in denied} - classes):
         left_out["the no rows of a class with no yes"] = unknown
@@ -148,47 +141,12 @@ def find_examples(
     return _gather(store, found, absent, by_recording, group_by)
 
 
-def _deny_only_species(claims: dict[int, Claims], denials: dict[int, Claims], species: str) -> None:
-    """With one species, all that is not it is background: move its denials to the claims."""
-    background = background_class({species, *(label for claimed in claims.values() for label in claimed)})
-    for index, denied in denials.items():
-        for label in [label for label in denied if class_key(label) == class_key(species)]:
-            if new := denied.pop(label).difference(*claims[index].values()):
-                claims[index][background] = claims[index].get(background, set()) | new
-
-
-def _deny_several_species(
-    store: Store,
-    by_recording: dict[int, list[Event]],
-    claims: dict[int, Claims],
-    denials: dict[int, Claims],
-    species: list[str],
-) -> int:
-    """Move the denials that no yes reaches to the claims, if they are background. Gives how many segments moved."""
-    bare: dict[int, set[int]] = defaultdict(set)
-    for index, denied in denials.items():
-        rows = store.recordings[index].rows
-        times_s = store.segments.start_s[rows], store.segments.end_s[rows]
-        for label in denied.keys() & species:
-            reached = reached_by_others(by_recording[index], label, *times_s)
-            bare[index] |= denied[label].difference(reached, *claims[index].values())
-    sizes: Counter[str] = Counter()
-    for claimed in claims.values():
-        sizes.update({label: len(held) for label, held in claimed.items()})
-    if not are_background(moved := sum(map(len, bare.values())), (sizes[name] for name in species)):
-        return 0
-    background = background_class(sizes)
-    for index, new in bare.items():
-        if new:
-            claims[index][background] = claims[index].get(background, set()) | new
-            denials[index] = {label: left for label, held in denials[index].items() if (left := held - new)}
-    return moved
-
-
 def _folder_sides(store: Store, by_recording: dict[int, list[Event]]) -> dict[Path, str]:
     """The folders whose labelled recordings all lie on one side of the labels' split, and that side."""
+    if all(by_recording.values()):  # only a recording with an empty table needs this
+        return {}
     sides: dict[Path, set[str]] = defaultdict(set)
-    for index, events in by_recording.items() if not all(by_recording.values()) else ():
+    for index, events in by_recording.items():
         sides[store.audio_path(store.recordings[index]).parent].update(event.split for event in events)
     return {folder: next(iter(found)) for folder, found in sides.items() if len(found) == 1}
 
@@ -198,8 +156,9 @@ def _gather(
 ) -> Examples:
     recordings = {index: store.recordings[index] for index in by_recording}
     names = {index: {event.group for event in events if event.group} for index, events in by_recording.items()}
-    for index in recordings if group_by else ():
-        names[index].add(group_of(store, recordings[index], str(group_by)))
+    if group_by:
+        for index, recording in recordings.items():
+            names[index].add(group_of(store, recording, group_by))
     groups = number_groups(recordings, names)
     group_names: list[set[str]] = [set() for _ in set(groups.values())]
     for index, number in groups.items():

@@ -1,5 +1,5 @@
 """Training image encoders whole, from the images in a store. This is the one place where an encoder learns."""
 
-from heads.finetune.train import DEFAULT_EPOCHS, finetune
+from heads.finetune.train import finetune
 
-__all__ = ["DEFAULT_EPOCHS", "finetune"]
+__all__ = ["finetune"]

@@ -1,7 +1,5 @@
 """`finetune`: labels and a store's images in, a head with encoders of its own out."""
 
-import hashlib
-import json
 import logging
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, replace
@@ -11,7 +9,7 @@ from typing import Any
 import numpy as np
 
 import featstore
-from featstore import DEFAULT_STORE, Store, StrPath, UsageError
+from featstore import DEFAULT_STORE, Store, StrPath, UsageError, digest
 from heads.data.dataset import Dataset, choose_entries
 from heads.data.examples import Examples
 from heads.data.loading import load_examples, warn_of_unused_absent
@@ -28,7 +26,6 @@ from heads.training.calibrate import fit_calibration, uncalibrated
 from heads.training.result import Training, held_out_metrics, seen
 
 log = logging.getLogger("heads")
-DEFAULT_EPOCHS = 30
 
 
 def finetune(
@@ -40,7 +37,7 @@ def finetune(
     n_per_class: int | None = None,
     group_by: str | None = None,
     complete: bool = False,
-    epochs: int = DEFAULT_EPOCHS,
+    epochs: int = 30,
     seed: int = 0,
     device: str = "auto",
     weights: Mapping[str, StrPath] | None = None,
@@ -79,8 +76,9 @@ def finetune(
     warn_of_unused_absent(examples, "`heads finetune`")
     division = divide(examples, n_per_class, seed)
     settings = {"features": entries, "n_per_class": n_per_class, "seed": seed, "group_by": group_by}
-    settings["the digest of the recipes"] = _digest([asdict(opened.grid), *(s.recipe for s in signatures.values())])
-    settings["the digest of the labels"] = _digest([_identify(opened, examples[part]) for part in division[:2]])
+    recipes = [asdict(opened.grid), *(signature.recipe for signature in signatures.values())]
+    settings["the digest of the recipes"] = digest(recipes)[:12]
+    settings["the digest of the labels"] = digest([_identify(opened, examples[part]) for part in division[:2]])[:12]
 
     from heads.finetune.descent import Descent  # torch is slow to import
     from heads.finetune.network import Encoders, WholeNetwork
@@ -136,7 +134,3 @@ def _identify(store: Store, examples: Examples) -> list[tuple[str, float, str]]:
         (store.recordings[recording].content_hash, float(store.segments.start_s[row]), examples.classes[label])
         for recording, row, label in zip(examples.recording, examples.row, examples.label, strict=True)
     ]
-
-
-def _digest(content: Any) -> str:
-    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:12]

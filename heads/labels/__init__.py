@@ -11,8 +11,8 @@ from heads.labels.folders import common_folder, read_class_folders
 from heads.labels.formats import read_sheet
 from heads.labels.names import class_from_name, is_column
 from heads.labels.pairing import Audio
-from heads.labels.presence import set_aside_absent
 from heads.labels.search import SUFFIXES, beside_the_audio, files_in, find_sheets, not_read
+from heads.labels.yes_or_no import set_aside_absent
 
 __all__ = ["Event", "Labels", "class_key", "read_labels"]
 
@@ -61,7 +61,10 @@ def _read_file(path: Path, stored: dict[Path, Recording], class_from: str | None
 def _search(
     files: list[Path], recordings: list[Path], audio: Audio, given: Path | None, class_from: str | None
 ) -> Labels:
-    """The labels of a place that holds `recordings`, and `files` that may be annotations."""
+    """The labels of a place that holds `recordings`, and `files` that may be annotations.
+
+    In order of precedence: annotations of these recordings; their class folders or names; a lone review.
+    """
     sheets, reviews, notes = find_sheets(files, audio, class_from)
     # A review covers a few segments, so it never takes the place of other labels unasked.
     unread = [not_read(reviews)] if reviews else []

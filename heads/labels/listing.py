@@ -10,7 +10,7 @@ from heads.labels.events import Labels
 def write_events(labels: Labels, stream: TextIO) -> None:
     """Write `file,start_s,end_s,label`. A label on a whole file has no times; events with no label come last.
 
-    No rows are not events, so they are only counted, in `labels.notes`.
+    Rows that say no are not events, so they are only counted, in `labels.notes`.
     """
     if labels.absent:
         labels.notes.append(f"Rows that say no, which are not listed: {len(labels.absent)}.")

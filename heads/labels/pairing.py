@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from featstore import AUDIO_SUFFIXES, Recording, UsageError
-from heads.data.matching import PathFinder
+from heads.labels.matching import PathFinder
 
 # What programs and people add to a recording's name to name its label file.
 ADDED = re.compile(

@@ -6,7 +6,7 @@ from featstore import UsageError
 from heads.labels.cells import read_table, seconds, span_s, tidy
 from heads.labels.columns import FILE, class_column, from_detector
 from heads.labels.events import Event, Sheet
-from heads.labels.presence import presence_column, read_presence
+from heads.labels.yes_or_no import presence_column, read_presence
 
 
 def _is_header(keys: set[str]) -> bool:

@@ -8,7 +8,7 @@ from heads.labels.cells import column_key, read_table, seconds, span_s, tidy
 from heads.labels.columns import FILE, LABEL, class_column, from_detector
 from heads.labels.events import SPLITS, Event, Sheet
 from heads.labels.names import is_column
-from heads.labels.presence import presence_column, read_presence
+from heads.labels.yes_or_no import presence_column, read_presence
 
 KIND = "CSV"
 # A bare "offset" is the end beside an onset, and the start in Kaleidoscope's tables.

@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 BACKGROUND = "background"  # the class of empty tables, and of the time outside complete ones
-NONE = -1  # the answer "none of these"
+NO_CLASS = -1  # the answer "none of these"
 _WORDS = "background|bg|noise|noisy|ambient|ambience|silence|silent|quiet|wind|rain|hum|negative|neg|none|nothing|empty"
 _NAME = re.compile(rf"(?:(?:{_WORDS}|other|absent|no ?(?:bird|call|song|event)|no[nt] ?(?:bird|target))s? ?)+\d*")
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from featstore import UsageError
 from featstore.arrays import Array, namespace, sigmoid
-from heads.models.background import NONE
+from heads.models.background import NO_CLASS
 from heads.models.scores import softmax
 
 PRECISIONS = np.arange(1, 101) / 100
@@ -67,12 +67,12 @@ class Calibration:
             named = score >= least[label]
             if per == "segment" and min_score is None and precision is None:
                 named = nothing <= USUAL_THRESHOLD
-            return Answers(rows, np.where(named, label, NONE), np.where(named, score, nothing))
+            return Answers(rows, np.where(named, label, NO_CLASS), np.where(named, score, nothing))
         hits = (scores >= least) & self.species
         row, column = np.nonzero(np.c_[hits, ~hits.any(axis=1)])
         score = np.c_[scores, nothing][row, column]
         order = np.lexsort((-score, row))
-        return Answers(row[order], np.where(column < len(least), column, NONE)[order], score[order])
+        return Answers(row[order], np.where(column < len(least), column, NO_CLASS)[order], score[order])
 
     def least_scores(self, per: str, min_score: float | None, precision: float | None) -> np.ndarray:
         """(class,) the score at which each is named. Where both options are given, both must be met."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from featstore.arrays import Array, namespace
-from heads.models.network import Network, Parameters, Training, linear
+from heads.models.network import Network, Parameters, TrainingMode, linear
 
 
 def likeness(products: Array) -> Array:
@@ -17,5 +17,5 @@ def likeness(products: Array) -> Array:
 class KernelNetwork(Network):
     kind: ClassVar[str] = "kernel"
 
-    def logits(self, parameters: Parameters, branches: list[Array], training: Training | None = None) -> Array:
+    def logits(self, parameters: Parameters, branches: list[Array], training: TrainingMode | None = None) -> Array:
         return linear(likeness(self.fuse(parameters, branches) @ parameters["rows"]), parameters, "layer0")

@@ -6,7 +6,7 @@ from typing import ClassVar, NamedTuple
 
 from featstore.arrays import Array, namespace
 from heads.models.fusions import join
-from heads.models.network import Network, Parameters, Training, linear
+from heads.models.network import Network, Parameters, TrainingMode, linear
 
 QUERIES = 4
 PROTOTYPES_PER_CLASS, MOST_PROTOTYPES = 12, 2048
@@ -59,7 +59,7 @@ class MapNetwork(Network):
         parameters = super().initial_parameters(seed)
         return {name: values for name, values in parameters.items() if name.endswith("weight") or "layer" in name}
 
-    def fuse(self, parameters: Parameters, branches: list[Array], training: Training | None = None) -> Array:
+    def fuse(self, parameters: Parameters, branches: list[Array], training: TrainingMode | None = None) -> Array:
         summaries = []
         for index, (x, shape) in enumerate(zip(branches, self.maps, strict=True)):
             probes, heads = parameters[f"probes{index}.weight"], x.shape[:-2]
@@ -68,7 +68,7 @@ class MapNetwork(Network):
             summaries.append(self.summarise(x.reshape(*heads, -1, shape.steps, width), matches, probes))
         return join(summaries)
 
-    def logits(self, parameters: Parameters, branches: list[Array], training: Training | None = None) -> Array:
+    def logits(self, parameters: Parameters, branches: list[Array], training: TrainingMode | None = None) -> Array:
         x = self.fuse(parameters, branches)
         return linear(training.drop_out(x) if training else x, parameters, "layer0")
 

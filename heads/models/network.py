@@ -18,7 +18,7 @@ NORM_EPSILON = 1e-5
 STATISTICS = ("norm.mean", "norm.variance")  # kept with the parameters, but not learned
 
 
-class Training(Protocol):
+class TrainingMode(Protocol):
     """What differs while a network is being trained."""
 
     def uniform(self, like: Array) -> Array: ...
@@ -56,14 +56,14 @@ class Network:
                 parameters[f"norm.{kind}"] = np.full((1, self.hidden[0]), value, np.float32)
         return parameters
 
-    def fuse(self, parameters: Parameters, branches: list[Array], training: Training | None = None) -> Array:
+    def fuse(self, parameters: Parameters, branches: list[Array], training: TrainingMode | None = None) -> Array:
         if (mask := FUSIONS[self.fusion].mask) is None:
             return join(branches)
         gates = [linear(join(branches[:i] + branches[i + 1 :]), parameters, f"gate{i}") for i in range(len(branches))]
         uniform = training.uniform if training else None
         return join([branch * mask(gate, uniform) for branch, gate in zip(branches, gates, strict=True)])
 
-    def logits(self, parameters: Parameters, branches: list[Array], training: Training | None = None) -> Array:
+    def logits(self, parameters: Parameters, branches: list[Array], training: TrainingMode | None = None) -> Array:
         x = self.fuse(parameters, branches, training)
         for index in range(len(self.hidden)):
             x = linear(x, parameters, f"layer{index}")

@@ -1,6 +1,5 @@
 """The plot of detections over time."""
 
-import tempfile
 import warnings
 from pathlib import Path
 
@@ -10,8 +9,8 @@ from matplotlib.colors import LinearSegmentedColormap, PowerNorm
 from matplotlib.figure import Figure
 
 from featstore import replacing
+from heads.plot_style import ACCENT, INK, RULE, our_style
 from heads.report.labels import shorten
-from heads.report.plots import ACCENT, INK, RULE, plotting
 
 MOST_SERIES = 40
 UNITS_S = {"d": 86_400, "h": 3600, "min": 60, "s": 1}
@@ -30,8 +29,7 @@ def plot_detections(
     names = list(detected_s)[:MOST_SERIES]
     seconds = np.array([detected_s[name] for name in names] or [0 * recorded_s])
     percent = 100 * seconds / np.where(recorded_s > 1e-3, recorded_s, np.nan)
-    # A scratch folder, as `plotting` clears a report's plots from the one that it is given.
-    with tempfile.TemporaryDirectory() as unused, plotting(Path(unused)), warnings.catch_warnings(action="ignore"):
+    with our_style(), warnings.catch_warnings(action="ignore"):
         figure = Figure(figsize=(9, 1.5 + 0.24 * max(len(names), 3)), layout="constrained")
         axes = figure.subplots()
         if by_clock:

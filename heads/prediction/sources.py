@@ -82,9 +82,8 @@ def _origins(rows: list[tuple[str, int, str, str]], grid: Grid) -> list[Origin]:
     ]
 
 
-def from_store(heads: Head | Sequence[Head], store: Store, device: str = "auto") -> Iterator[RecordingLogits]:
+def from_store(heads: Sequence[Head], store: Store, device: str = "auto") -> Iterator[RecordingLogits]:
     """Reads the features in large blocks, whatever the recordings' lengths, and holds one for each thread."""
-    heads = [heads] if isinstance(heads, Head) else heads
     for head in heads:
         head.check_store(store)
     entries = list(dict.fromkeys(entry for head in heads for entry in head.entries))
@@ -136,7 +135,7 @@ def _shared_signatures(heads: Sequence[Head]) -> dict[str, Signature]:
 
 
 def from_audio(
-    heads: Head | Sequence[Head],
+    heads: Sequence[Head],
     audio: Sequence[StrPath],
     weights: Mapping[str, StrPath] | None,
     device: str,
@@ -144,7 +143,6 @@ def from_audio(
     progress: bool,
 ) -> Iterator[RecordingLogits]:
     """Segments lie on the first head's grid."""
-    heads = [heads] if isinstance(heads, Head) else heads
     skipped: dict[Path, str] = {}
     any_scored, scorers = False, [Scorer(head, device) for head in heads]
     facts = featstore.read_facts(audio)

@@ -6,11 +6,11 @@ import numpy as np
 
 from featstore import Store
 from heads.data.examples import Examples
+from heads.intervals import Interval, figure_intervals
 from heads.metrics import Scored
 from heads.models.background import species_mask
 from heads.models.calibration import Calibration
 from heads.report.confusion import Confusion, describe_confusion
-from heads.report.intervals import Interval, figure_intervals
 from heads.report.mistakes import Mistake, describe_mistakes
 from heads.report.plots import PlotFolder
 

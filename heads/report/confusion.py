@@ -9,8 +9,9 @@ from matplotlib.colors import LinearSegmentedColormap, PowerNorm
 from matplotlib.figure import Figure
 
 from heads.metrics import Scored
+from heads.plot_style import ACCENT, INK, RULE
 from heads.report.labels import shorten
-from heads.report.plots import ACCENT, INK, RULE, Plot, PlotFolder
+from heads.report.plots import Plot, PlotFolder
 
 MOST_NAMED, CLOSEST_CLASSES, MOST_PAIRS = 32, 20, 8
 SHADES = LinearSegmentedColormap.from_list("shades", ["#ffffff", "#8fd0c4", ACCENT, "#073b3f"])

@@ -10,8 +10,9 @@ from heads.data.dataset import Dataset
 from heads.data.examples import Examples
 from heads.data.splits import draw
 from heads.models.model import Model
+from heads.plot_style import RULE
 from heads.report.labels import shorten
-from heads.report.plots import RULE, Plot, PlotFolder, add_legend, series_style
+from heads.report.plots import Plot, PlotFolder, add_legend, series_style
 from heads.report.tsne import tsne
 
 MOST_POINTS, MOST_CLASSES = 600, 24  # beyond that many classes, nobody can tell the markers apart

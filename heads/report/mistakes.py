@@ -9,7 +9,7 @@ import numpy as np
 from featstore import AudioError, Store
 from heads.metrics import Scored
 from heads.models.calibration import Calibration
-from heads.report.clips import Clip, load_clip
+from heads.report.embedded_clip import Clip, load_clip
 
 MOST_MISTAKES = 12
 

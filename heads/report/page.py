@@ -7,11 +7,9 @@ from typing import Any
 import jinja2
 
 from featstore import name_some, printable, replacing
-from heads.report.intervals import DRAWS
-from heads.report.plots import FORMATS, PLOTS_FOLDER
+from heads.intervals import DRAWS
+from heads.report.files import FORMATS, PLOTS_FOLDER, REPORT_FILE
 from heads.text import FIGURE_TITLES, SEGMENT_TITLES
-
-REPORT_FILE = "report.html"
 
 
 def percent(fraction: float, sign: str = "") -> str:

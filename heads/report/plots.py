@@ -1,4 +1,4 @@
-"""The look of all plots, and saving each as SVG and PDF."""
+"""Saving each of a report's plots as SVG and PDF."""
 
 import base64
 import io
@@ -9,44 +9,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import matplotlib.style
 from matplotlib.figure import Figure
-from matplotlib.font_manager import fontManager
 from matplotlib.lines import Line2D
-from threadpoolctl import threadpool_limits
 
 from featstore import replacing
+from heads.plot_style import AMBER, COLOURS, MARKERS, our_style
 from heads.report.files import FORMATS, PLOT_NAMES, PLOTS_FOLDER, remove_report
 
 PIXELS_PER_INCH = 112  # on the page, where 9-point text then matches the tables
-INK, GREY, RULE, ACCENT, AMBER = "#1c2a2e", "#5d6d72", "#dde4e3", "#0b6e69", "#9a5b00"
-COLOURS = (
-    *("#0072b2", "#e69f00", "#009e73", "#d1402f", "#8458b3", "#56b4e9"),
-    *("#e377c2", "#7a4a2b", "#9bb52a", "#222222", "#8d9a9e"),
-)
-MARKERS = ("o", "^", "s")
-LATIN_FONTS = ("Arial", "Liberation Sans", "DejaVu Sans")
-OTHER_FONTS = ("Noto Sans CJK JP", "Noto Sans CJK SC", "Hiragino Sans", "Microsoft YaHei", "Malgun Gothic")
-STYLE: dict[Any, Any] = {
-    "text.parse_math": False,  # a label may hold dollar signs
-    "svg.fonttype": "none",  # text stays text, so the viewer finds a font for any script
-    "svg.hashsalt": "heads",  # the same plot gives the same bytes
-    "pdf.fonttype": 42,  # publishers refuse Type 3
-    "text.hinting": "no_hinting",  # or text is measured narrower than the files draw it, and is cut off
-    "savefig.dpi": 200,
-    "font.size": 9,
-    "axes.titlesize": 10,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.axisbelow": True,
-    "axes.edgecolor": GREY,
-    "axes.linewidth": 0.6,
-    "grid.color": RULE,
-    "grid.linewidth": 0.6,
-    "legend.frameon": False,
-    **dict.fromkeys(["text.color", "axes.labelcolor", "xtick.labelcolor", "ytick.labelcolor"], INK),
-    **dict.fromkeys(["xtick.color", "ytick.color"], GREY),
-}
 
 
 class Plot(NamedTuple):
@@ -98,12 +68,8 @@ class PlotFolder:
 
 @contextmanager
 def plotting(folder: Path, mark: str = "") -> Iterator[PlotFolder]:
-    """Remove an earlier report's plots, and draw in our style whatever the user's matplotlibrc says."""
+    """Remove an earlier report's plots, and draw in our style."""
     plots = PlotFolder(folder / PLOTS_FOLDER, mark)
     remove_report(folder)
-    installed = {font.name for font in fontManager.ttflist}
-    fonts = [name for name in (*LATIN_FONTS, *OTHER_FONTS) if name in installed]
-    style = STYLE | {"font.family": [*fonts, "sans-serif"]}
-    # The matrices here are too small for threads to help.
-    with matplotlib.style.context(style, after_reset=True), threadpool_limits(1):
+    with our_style():
         yield plots

@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
-from heads.report.intervals import Interval, around, fraction_around, number_from_zero, resample
+from heads.intervals import Interval, around, fraction_around, number_from_zero, resample
+from heads.plot_style import ACCENT, GREY, INK
 from heads.report.labels import shorten
-from heads.report.plots import ACCENT, GREY, INK, add_legend
+from heads.report.plots import add_legend
 from heads.sweeps.results import Run
 
 MOST_PLOTTED = 30

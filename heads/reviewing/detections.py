@@ -37,7 +37,7 @@ def class_index(head: Head, label: str) -> int:
 def detect(head: Head, store: Store, min_score: float | None = None) -> Iterator[Detections]:
     """What `heads predict` names in each recording."""
     index_of = {recording.path: index for index, recording in enumerate(store.recordings) if recording.current}
-    for scored in from_store(head, store):
+    for scored in from_store([head], store):
         found, index = head.answers(scored.logits, min_score=min_score), index_of[scored.file]
         named = found.label >= 0
         first_row = store.recordings[index].first_segment

@@ -9,11 +9,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from featstore import Store, StrPath, UsageError, absolute, locked, replacing
-from heads.data.matching import RecordingFinder
 from heads.labels import Event, read_labels
 from heads.labels.events import DetectorOutput
+from heads.labels.matching import RecordingFinder
 from heads.models.background import BACKGROUND
-from heads.reviewing.sheet import COLUMNS, Layout, parse_sheet, relative_name
+from heads.reviewing.layout import COLUMNS, Layout, parse_answers, relative_name
 
 log = logging.getLogger("heads")
 DEFAULT_LABELS = "review.csv"
@@ -42,7 +42,7 @@ def _takes_answers(path: Path) -> bool:
         return True
     if path.suffix.lower() != ".csv" or not path.is_file():
         return False
-    return not (content := path.read_bytes()).strip() or parse_sheet(path, content) is not None
+    return not (content := path.read_bytes()).strip() or parse_answers(path, content) is not None
 
 
 def _locked(path: Path) -> AbstractContextManager[object]:

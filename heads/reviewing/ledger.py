@@ -12,12 +12,12 @@ import numpy as np
 
 from featstore import Store, UsageError, absolute, printable
 from heads.data.claims import ROUNDING_S, claim_segments, deny_segments
-from heads.data.matching import RecordingFinder
 from heads.labels import Event, class_key
+from heads.labels.matching import RecordingFinder
 from heads.models.background import is_background
 from heads.reviewing.labels_file import write_durably
+from heads.reviewing.layout import COLUMNS, Layout, Line, parse_answers, relative_name
 from heads.reviewing.learner import Answer
-from heads.reviewing.sheet import COLUMNS, Layout, Line, parse_sheet, relative_name
 
 log = logging.getLogger("heads")
 
@@ -76,7 +76,7 @@ class Ledger:
             return
         if self._content is None and not content.strip():
             return
-        if (parsed := parse_sheet(self.path, content)) is None:
+        if (parsed := parse_answers(self.path, content)) is None:
             raise UsageError(
                 f"'{self.path}' lacks a review's header, {','.join(COLUMNS)}. Restore it, or move the file."
             )

@@ -8,7 +8,7 @@ import numpy as np
 import soundfile
 
 from featstore import AudioError, Recording, Store, printable
-from heads.report import clips
+from heads import clips
 from heads.reviewing.recordings import AudioFiles
 
 KEPT_CLIPS = 36  # a picture's samples are wanted again when it is played

@@ -12,13 +12,13 @@ from scipy.special import betaincinv
 from featstore import DEFAULT_STORE, Recording, Store, StrPath, UsageError
 from heads.data.groups import group_of, has_seen
 from heads.head import DEFAULT_HEAD, Head, load_head
+from heads.intervals import TAIL
 from heads.reviewing.detections import Shortlist, class_index, detect
 from heads.reviewing.labels_file import DEFAULT_LABELS
 from heads.reviewing.learner import Suggestion
 from heads.reviewing.ledger import Ledger
 
 LARGEST_SAMPLE = 5000
-TAIL = 0.025  # on each side of a 95% interval
 
 
 @dataclass(frozen=True)

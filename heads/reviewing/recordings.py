@@ -16,8 +16,8 @@ from featstore import (
     printable,
     walk,
 )
-from heads.data.matching import common_start, folded_parts
-from heads.report.clips import CHANGED, file_errors
+from heads.clips import CHANGED, file_errors
+from heads.labels.matching import common_start, folded_parts
 
 MOST_CHECKED = 200
 

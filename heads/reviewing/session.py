@@ -9,6 +9,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from featstore import DEFAULT_STORE, Store, UsageError, from_text, one_blas_thread, printable
+from heads.data.dataset import choose_entries
 from heads.head import Head
 from heads.labels import class_key
 from heads.labels.cells import tidy
@@ -70,14 +71,15 @@ class Session:
             self._learner, self._fitted = Learner(store, entries), list[Answer]()
         self._figures: Json | None = None
         self._sample = lru_cache(KEPT_SAMPLES)(partial(draw_sample, head, store)) if head else None
-        self._steps: list[tuple[int, dict[str, Said]]] = []
+        self._steps: list[tuple[int, dict[str, Said], dict[str, bool | None]]] = []  # a row, before and after
         self._writing, self._learning = threading.Lock(), threading.Lock()  # to hold both, take the second first
         self._retrain()
 
     @property
     def train_line(self) -> str:
         store = [] if self._store.name == DEFAULT_STORE else ["--store", self._store.name]
-        features = [] if self._entries == self._store.backbones else ["--features", ",".join(self._entries)]
+        by_default = self._entries == choose_entries(self._store, (), None)
+        features = [] if by_default else ["--features", ",".join(self._entries)]
         return printable(shlex.join(["heads", "train", *store, "--labels", str(self._answers.path), *features]))
 
     def lists(self, row: int) -> bool:
@@ -134,14 +136,18 @@ class Session:
                 if present:  # a segment holds either species or background
                     said = earlier | changes
                     changes |= {o: False for o in said if said[o] and is_background(o) != is_background(label)}
-            self._steps.append((row, self._answers.change(row, {k: Said(v) for k, v in changes.items()})))
+            self._steps.append((row, self._answers.change(row, {k: Said(v) for k, v in changes.items()}), changes))
             return self._reply(row) | {"step": len(self._steps) - 1}
 
     def undo(self, step: int) -> Json:
         with self._writing:
             if not 0 <= step < len(self._steps):
                 raise UsageError(f"there is no step {step} to undo. Reload the page.")
-            row, before = self._steps[step]
+            row, before, after = self._steps[step]
+            self._answers.refresh()
+            now = self._answers.by_row.get(row, {})
+            if any(now.get(label) not in (said.present, after.get(label)) for label, said in before.items()):
+                return self._reply(row)  # answered again since, in another tab: that answer stands
             self._answers.change(row, before)
             return self._reply(row)
 

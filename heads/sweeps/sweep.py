@@ -9,13 +9,13 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from featstore import DEFAULT_STORE, Store, StrPath, UsageError, encoding_ms, name_some
+from featstore import DEFAULT_STORE, Store, StrPath, UsageError, encoding_ms, name_some, write_json
 from heads.data.dataset import listed
 from heads.data.examples import Examples
 from heads.data.loading import load_examples, warn_of_unused_absent
 from heads.data.splits import Split, draw, draw_absent, fixed_split
 from heads.metrics import Scored
-from heads.outputs import check_output_folder, write_json
+from heads.outputs import check_output_folder
 from heads.report.files import remove_report
 from heads.sweeps.grid import Configuration, cross
 from heads.sweeps.presets import PRESETS, Preset

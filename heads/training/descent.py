@@ -76,8 +76,8 @@ class _Training:
         mean, variance, weight, bias = (
             parameters[f"norm.{k}"].view(-1) for k in ("mean", "variance", "weight", "bias")
         )
-        side_by_side = x.transpose(0, 1).reshape(rows, heads * width)
-        normalised = functional.batch_norm(side_by_side, mean, variance, weight, bias, True, eps=NORM_EPSILON)
+        as_one = x.transpose(0, 1).reshape(rows, heads * width)
+        normalised = functional.batch_norm(as_one, mean, variance, weight, bias, True, eps=NORM_EPSILON)
         return normalised.view(rows, heads, width).transpose(0, 1)
 
 

@@ -37,11 +37,12 @@ def make_plan(examples: Examples, n_per_class: int | None, seed: int) -> Plan:
     method = "the labels' test split" if given else f"{len(splits) - 1}-fold cross-validation over {groups} groups"
 
     if n_per_class is not None:  # a small sample of a huge store should not have to read all of it
-        pools = [test, np.sort(np.concatenate([test[:0], *(split.test for split in splits[1:])]))]
-        thinned = [thin(examples, pool, seed) for pool in pools]
-        if (few := len(thinned[not given])) < (many := len(pools[not given])):
-            method += f", on a random {few:,} of {many:,} held-out segments"
-        kept = np.concatenate(thinned)
+        out_of_fold = np.sort(np.concatenate([test[:0], *(split.test for split in splits[1:])]))
+        kept_test, kept_out_of_fold = thin(examples, test, seed), thin(examples, out_of_fold, seed)
+        few, many = (kept_test, test) if given else (kept_out_of_fold, out_of_fold)  # those that give the figures
+        if len(few) < len(many):
+            method += f", on a random {len(few):,} of {len(many):,} held-out segments"
+        kept = np.r_[kept_test, kept_out_of_fold]
         splits = [Split(draw(examples, s.train, n_per_class, seed), s.test[np.isin(s.test, kept)]) for s in splits]
         used = examples[splits[0].train].counts()
         if short := [f"{name} ({n['segments']})" for name, n in used.items() if n["segments"] < n_per_class]:

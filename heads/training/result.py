@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from featstore import Store, name_some
+from featstore import Store, name_some, write_json
 from heads.data.dataset import Dataset
 from heads.data.examples import Examples
 from heads.head import Head
-from heads.metrics import Scored, summarise
-from heads.outputs import write_json
+from heads.metrics import Scored, all_figures
 from heads.report.files import remove_report
 from heads.score_metrics import Calibrations, score_figures
 
@@ -51,7 +50,7 @@ def held_out_metrics(
 ) -> dict[str, Any]:
     metrics: dict[str, Any] = {"evaluation": method if held_out else None}
     if held_out:
-        metrics |= summarise(held_out) | {"scores": score_figures(held_out, whole, calibrations)}
+        metrics |= all_figures(held_out) | {"scores": score_figures(held_out, whole, calibrations)}
     if untested := [name for name in classes if name not in metrics.get("segment", {}).get("classes", {})]:
         log.warning("Trained but not evaluated, with no group to test on: %s.", name_some(untested, 20))
     return metrics | {"not_evaluated": untested}

@@ -85,8 +85,8 @@ def train(
     pooled = load_dataset(opened, entries, plan.examples)
     data = load_maps(opened, entries, plan.examples) if on_maps else pooled
     with one_blas_thread() if len(data) <= MOST_UNTHREADED_ROWS else nullcontext():
-        (model, _), *folds = tests = _fit_all(opened, entries, pooled, data, plan, design, seed)
-        out_of_fold = _test(data, folds)
+        final, *folds = _fit_all(opened, entries, pooled, data, plan, design, seed)
+        model, out_of_fold = final[0], _test(data, folds)
         if out_of_fold:
             calibration = fit_calibration(out_of_fold)
         elif examples.multi_label:  # bare logits have no zero point, so the training rows must stand in
@@ -95,7 +95,7 @@ def train(
         else:
             calibration = uncalibrated(examples.classes)
         if plan.given:
-            tests, held_out, calibrations = tests[:1], _test(data, tests[:1]), [(plan.examples.group, calibration)]
+            tests, held_out, calibrations = [final], _test(data, [final]), [(plan.examples.group, calibration)]
         else:
             tests, held_out, calibrations = folds, out_of_fold, cross_fit(out_of_fold, seed) if out_of_fold else []
         whole = _test_every_segment(opened, entries, data, held_out, tests) if held_out else None

@@ -65,7 +65,7 @@ def relative_name(audio: Path, folder: Path) -> str:
     return (Path(os.path.relpath(audio, folder)) if audio.anchor == folder.anchor else audio).as_posix()
 
 
-def parse_sheet(path: Path, content: bytes) -> tuple[Layout, list[Line]] | None:
+def parse_answers(path: Path, content: bytes) -> tuple[Layout, list[Line]] | None:
     """None if the file does not have a review's columns."""
     encoding = "utf-8-sig" if content.startswith(codecs.BOM_UTF8) else "utf-8"
     try:

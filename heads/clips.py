@@ -1,47 +1,20 @@
-"""A segment's audio as a small picture and a small sound file, to put in a page."""
+"""A segment as the encoders heard it, and its spectrogram, for reports and the review page."""
 
-import base64
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
 
 import matplotlib.image
 import numpy as np
-import soundfile
 import soxr
 
-from featstore import AudioError, Grid, Recording, Store, has_content, read_clip
+from featstore import AudioError, Grid, Recording, read_clip
 
 RATE_HZ, TOP_HZ = 32_000, 14_000
-LONGEST_S = 10.0  # as played
 FFT_SAMPLES, COLUMNS = 512, 400
 LEAST_RANGE_DB, MOST_RANGE_DB = 25.0, 60.0
 CHANGED = "the file has changed since it was extracted"
-
-
-class Clip(NamedTuple):
-    """The duration and the frequency are the file's own, at whatever speed it is played."""
-
-    picture_uri: str
-    sound_uri: str
-    duration_s: float
-    top_hz: float
-
-
-def load_clip(store: Store, recording: Recording, start_s: float, end_s: float) -> Clip:
-    """Raises `AudioError`, with the reason, unless the file is still the one that was encoded."""
-    path, grid, sound = store.audio_path(recording), store.grid, io.BytesIO()
-    with file_errors():
-        if not has_content(path, recording):
-            raise AudioError(CHANGED)
-    samples = as_heard(path, grid, start_s, min(end_s, start_s + LONGEST_S * grid.speed))
-    top_hz = played_top_hz(grid, recording)
-    soundfile.write(sound, samples, RATE_HZ, format="MP3", compression_level=0.6)
-    picture_uri = "data:image/jpeg;base64," + base64.b64encode(picture(samples, top_hz)).decode()
-    sound_uri = "data:audio/mpeg;base64," + base64.b64encode(sound.getvalue()).decode()
-    return Clip(picture_uri, sound_uri, len(samples) / RATE_HZ * grid.speed, top_hz / grid.speed)
 
 
 @contextmanager
