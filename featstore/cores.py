@@ -55,7 +55,7 @@ def one_blas_thread() -> Iterator[None]:
         _holders += 1
         for library in libraries:
             _usual.setdefault(library.filepath, (library, library.num_threads))
-            library.set_num_threads(1)
+            _set_threads(library, 1)
     try:
         yield
     finally:
@@ -63,7 +63,14 @@ def one_blas_thread() -> Iterator[None]:
             _holders -= 1
             while _usual and not _holders:
                 _, (library, threads) = _usual.popitem()
-                library.set_num_threads(threads)
+                _set_threads(library, threads)
+
+
+def _set_threads(library: LibController, threads: int) -> None:
+    library.set_num_threads(threads)
+    # threadpoolctl would otherwise silently ignore every thread but the first that set OpenBLAS's limit.
+    if hasattr(library, "clear_controlling_thread"):
+        library.clear_controlling_thread()
 
 
 @cache

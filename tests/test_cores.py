@@ -77,3 +77,16 @@ def test_ctrl_c_stops_a_descent_at_once(monkeypatch):
     for thread in set(threading.enumerate()) - before:
         thread.join()
     assert len(steps) < 300
+
+
+def test_any_thread_can_set_the_limit(blas_threads):
+    seen = []
+
+    def limited():
+        with one_blas_thread():
+            seen.append(blas_threads())
+
+    limited()
+    (thread := threading.Thread(target=limited)).start()
+    thread.join()
+    assert seen == [1, 1] and blas_threads() == 3

@@ -16,6 +16,7 @@ from heads.finetune.images import Images
 from heads.finetune.network import BATCH_SIZE, WholeNetwork, repeatable_kernels
 from heads.finetune.schedule import FIRST_RATE, WEIGHT_DECAY, Epoch, best_epoch, next_rate
 from heads.models.scores import log_softmax
+from heads.training.descent import has_bfloat16
 
 log = logging.getLogger("heads")
 
@@ -77,7 +78,7 @@ class Descent:
             shown = tqdm(batches, title, leave=False, disable=not self.progress, unit="batch")
             for step, (indices, batch) in enumerate(zip(shown, self.images.batches(batches), strict=True)):
                 self.network.encoders.pace_norms(step)
-                with torch.autocast("cuda", torch.float16, enabled=self.on_cuda):
+                with self._reduced_precision():
                     logits = self.network(batch)
                 target = torch.as_tensor(self.label[indices], dtype=torch.long, device=self.device)
                 loss = torch.nn.functional.cross_entropy(logits.float(), target)
@@ -87,6 +88,11 @@ class Descent:
                 self.scaler.update()
                 total += loss.detach() * len(indices)
         return float(total) / len(self.division.train)
+
+    def _reduced_precision(self) -> torch.autocast:
+        if self.on_cuda:
+            return torch.autocast("cuda", torch.float16)
+        return torch.autocast("cpu", torch.bfloat16, enabled=has_bfloat16(self.device))
 
     def _record(self, rate: float | None, training_loss: float | None) -> None:
         loss = accuracy = None

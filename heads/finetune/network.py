@@ -27,7 +27,7 @@ class Encoders(nn.Module):
     def __init__(self, branches: list[nn.Module], device: torch.device) -> None:
         super().__init__()
         self.encoder, self.device = nn.ModuleList(branches), device
-        self.layout = torch.channels_last if device.type == "cuda" else torch.contiguous_format
+        self.layout = torch.contiguous_format if device.type == "mps" else torch.channels_last
         self.to(device=device, memory_format=self.layout)  # type: ignore[call-overload]
 
     @classmethod

@@ -108,13 +108,16 @@ def _size(network: Network) -> int:
     return sum(inputs * outputs for inputs, outputs in network.linear_layers().values())
 
 
-def _product_type(network: Network, device: torch.device) -> torch.dtype:
-    """bfloat16 where the hardware has it, which triples a CPU's speed. Weights and their updates stay float32."""
+def has_bfloat16(device: torch.device) -> bool:
+    """In hardware, where it triples a CPU's speed."""
     if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
-    return torch.bfloat16 if native and _size(network) >= LEAST_MIXED_PARAMETERS else torch.float32
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def _product_type(network: Network, device: torch.device) -> torch.dtype:
+    """Weights and their updates stay float32."""
+    return torch.bfloat16 if has_bfloat16(device) and _size(network) >= LEAST_MIXED_PARAMETERS else torch.float32
 
 
 def _shuffled_epochs(rows: int, count: int, seed: int) -> np.ndarray:
