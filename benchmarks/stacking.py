@@ -80,7 +80,7 @@ def main() -> None:
         models = next(fit(data, samples, [Design(fusion, "mlp", literal=True)], literal_preparation=layers))
         stacked_s, branches = time.perf_counter() - start, [torch.tensor(x) for x in models[0].branches(data.features)]
         start = time.perf_counter()
-        plain = [plain_fit([x[r] for x in branches], label[r], len(examples.classes), fusion, s) for r, s in samples]
+        plain = [plain_fit([x[r] for x in branches], label[r], len(examples.classes), fusion, s) for r, s, _ in samples]
         loop_s = time.perf_counter() - start
 
         answers = [

@@ -1,4 +1,4 @@
-"""The store at scale: `python benchmarks/store.py [memory] [files] [segments] [classes] [kills]`.
+"""The store at scale: `python benchmarks/store.py [memory] [files] [segments] [kills]`.
 
 Times are CPU seconds, over all threads, so that a busy machine changes them little.
 """
@@ -81,12 +81,6 @@ def segments(folder: Path) -> None:
     print(f"\nTraining read {sum(asked):,} rows of features.")
 
 
-def classes(folder: Path) -> None:
-    timed("python -c " + repr(_making(10_000, 5, 1024, 1000, 10_000)), folder)
-    table("50,000 segments of 1,024 features, 1,000 classes", "CPU s", "peak MB")
-    row(f"`{(line := 'heads train --labels labels.csv --no-report')}`", *cost(line, folder))
-
-
 def _making(*sizes: int) -> str:
     """In another process: a child's peak memory is never under that of its parent."""
     here = str(Path(__file__).resolve().parent)
@@ -102,7 +96,7 @@ def kills(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (memory, classes, segments, files, kills)}
+    parts = {part.__name__: part for part in (memory, segments, files, kills)}
     if unknown := set(sys.argv[1:]) - parts.keys():
         raise SystemExit(f"There is no part '{unknown.pop()}'. Choose from {', '.join(parts)}.")
     for name in sys.argv[1:] or parts:

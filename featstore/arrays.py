@@ -84,11 +84,13 @@ def relu(x: Array) -> Array:
     return np.maximum(x, 0) if isinstance(x, np.ndarray) else x.relu()
 
 
-def widen(values: np.ndarray) -> np.ndarray:
+def widen(values: np.ndarray, *, known_finite: bool = False) -> np.ndarray:
     """float16 -> float32, exactly. Moving the bits takes a third of the time of NumPy's own cast."""
     if values.dtype != np.float16:
         return values
-    if values.view(np.int16).max(initial=0) >= 0x7C00 or values.view(np.uint16).max(initial=0) >= 0xFC00:
+    if not known_finite and (
+        values.view(np.int16).max(initial=0) >= 0x7C00 or values.view(np.uint16).max(initial=0) >= 0xFC00
+    ):
         return values.astype(np.float32)  # NaN or infinity, of either sign, would come out as a number
     bits = values.view(np.int16).astype(np.int32)
     bits <<= 13

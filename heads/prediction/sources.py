@@ -12,6 +12,7 @@ import numpy as np
 
 import featstore
 from featstore import AudioError, Grid, Signature, Store, StrPath, UsageError, name_some, one_blas_thread, scan
+from featstore.arrays import widen
 from heads.head import Head
 
 log = logging.getLogger("heads")
@@ -64,7 +65,10 @@ class Scorer:
         if self.head.encoders:
             return self.head.model.logits(self._encoders.features(inputs))
         size = max(LEAST_ROWS, CACHE_BYTES // sum(4 * values[0].size for values in inputs))
-        parts = ([values[row : row + size] for values in inputs] for row in range(0, len(inputs[0]), size))
+        parts = (  # extraction refuses features that are not finite
+            [widen(values[row : row + size], known_finite=True) for values in inputs]
+            for row in range(0, len(inputs[0]), size)
+        )
         with one_blas_thread():
             return np.concatenate(list(map(self.head.model.logits, parts)))
 
