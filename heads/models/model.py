@@ -28,6 +28,11 @@ def prepare(preparation: Parameters, branch: int, features: Array) -> Array:
     return x
 
 
+def prepare_branches(preparation: Parameters, features: list[np.ndarray]) -> list[np.ndarray]:
+    """`prepare` for every branch, from rows as the store holds them."""
+    return [prepare(preparation, index, flat(values)) for index, values in enumerate(features)]
+
+
 @dataclass(frozen=True)
 class Model:
     preparation: Parameters

@@ -7,8 +7,7 @@ import numpy as np
 from featstore import TOUCH_S, Store, UsageError, scan
 from featstore.arrays import flat
 from heads.models.fusions import join
-from heads.models.model import prepare
-from heads.models.network import Parameters
+from heads.models.model import prepare_branches
 from heads.training.scaling import blocks, fit_scaling
 
 WIDTH, LEAST_WIDTH = 384, 64  # bytes a segment
@@ -40,10 +39,10 @@ class Pool:
         sample = [flat(values) for values in store.block(paths, _sample(self.row, random)).values()]
         scaling = fit_scaling(sample, np.zeros(len(sample[0]), int), np.full(len(paths), len(paths) ** -0.5))
         width = int(np.clip(MOST_BYTES // len(self.row), LEAST_WIDTH, WIDTH))
-        projection = _fit_projection(_prepared(scaling, sample), width, random)
+        projection = _fit_projection(join(prepare_branches(scaling, sample)), width, random)
 
         def reduce(block: dict[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-            x = _prepared(scaling, list(block.values())) @ projection
+            x = join(prepare_branches(scaling, list(block.values()))) @ projection
             step = np.abs(x).max(axis=1, keepdims=True) / 127 + 1e-12
             return np.rint(x / step).astype(np.int8), step
 
@@ -83,10 +82,6 @@ def _liveliness(activity_db: np.ndarray, recording: np.ndarray) -> np.ndarray:
         return (place + 0.5) / sizes[part]
 
     return (rank_within(np.zeros_like(recording)) * rank_within(recording)).astype(np.float32)
-
-
-def _prepared(scaling: Parameters, features: list[np.ndarray]) -> np.ndarray:
-    return join([prepare(scaling, index, flat(values)) for index, values in enumerate(features)])
 
 
 def _sample(rows: np.ndarray, random: np.random.Generator) -> np.ndarray:

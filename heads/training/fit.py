@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from featstore import side_by_side
-from featstore.arrays import flat
 from heads.data.dataset import Dataset
 from heads.models.fusions import join
-from heads.models.model import Model, prepare
+from heads.models.model import Model, prepare_branches
 from heads.models.network import Network, Parameters
 from heads.training.design import Design
 from heads.training.maps import fit_step_preparation, map_network
@@ -99,7 +98,7 @@ def _fit_networks(
     if data.maps:
         network = map_network(data, design.classifier)
     else:
-        first = [prepare(preparations[0], index, flat(values[:1])) for index, values in enumerate(data.features)]
+        first = prepare_branches(preparations[0], [values[:1] for values in data.features])
         network = Network(tuple(x.shape[1] for x in first), len(data.examples.classes), design.fusion, design.hidden)
     tasks = []
     for (rows, seed, _), preparation in zip(samples, preparations, strict=True):

@@ -8,13 +8,12 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg
 
-from featstore.arrays import flat
 from heads.data.dataset import Dataset
 from heads.data.examples import Examples
 from heads.data.splits import cross_validation, draw
 from heads.models.fusions import join
 from heads.models.kernel import KernelNetwork, likeness
-from heads.models.model import Model, prepare
+from heads.models.model import Model, prepare_branches
 from heads.models.network import Network, Parameters
 from heads.models.scores import fit_gain
 from heads.training.scaling import balancing_weights, blocks, fit_scaling
@@ -46,13 +45,13 @@ def _targets(examples: Examples) -> np.ndarray:
 
 
 def _prepared(scaling: Parameters, features: list[np.ndarray], rows: slice | np.ndarray) -> list[np.ndarray]:
-    return [prepare(scaling, index, flat(values[rows])) for index, values in enumerate(features)]
+    return prepare_branches(scaling, [values[rows] for values in features])
 
 
 def _all_rows(scaling: Parameters, data: Dataset) -> np.ndarray:
     """The examples, and then the absent ones."""
     parts = [data, data.absent] if data.absent else [data]
-    return np.concatenate([join(_prepared(scaling, part.features, slice(None))) for part in parts])
+    return np.concatenate([join(prepare_branches(scaling, part.features)) for part in parts])
 
 
 def _denials(data: Dataset) -> Iterator[tuple[int, np.ndarray, float]]:
