@@ -16,7 +16,7 @@ SHORT_S, SHORT_REPEATS = 7.0, 3
 class Case(NamedTuple):
     title: str
     line: str
-    call: str
+    call: str | None
     baseline: str | None  # a script in baselines/, with its arguments
     limit: Callable[[], limits.Limit] = dict  # asked for once the job is done
     reset: Callable[[], object] = lambda: None
@@ -58,12 +58,12 @@ def compare(case: Case, work: Path) -> float:
         case.reset()
         return measure()
 
-    in_python_s = typical_s(lambda: afresh(lambda: call_s(case.call, work)))
+    in_python = _shown(typical_s(lambda: afresh(lambda: call_s(case.call, work)))) if case.call else ""
     command_s = typical_s(lambda: afresh(lambda: timed(case.line, work).seconds))
     limit, plain_s = {"start-up": limits.start_s()} | case.limit(), case.baseline and baseline_s(case.baseline, work)
     against = [_shown(plain_s), f"{plain_s / command_s:.1f}x"] if plain_s else ["", ""]
     largest = max(limit, key=limit.__getitem__)
-    row(case.title, _shown(command_s), _shown(in_python_s), *against, _shown(sum(limit.values())), largest)
+    row(case.title, _shown(command_s), in_python, *against, _shown(sum(limit.values())), largest)
     return command_s
 
 

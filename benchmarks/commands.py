@@ -148,7 +148,7 @@ def commands(work: Path, _arguments: argparse.Namespace) -> None:
     passes = labelled * (2 * (3 * 8 / 15 + 2 / 15) + 1)  # forwards only, where a training step costs three
     header(f"{len(labels)} recordings")
     for case in [
-        Case("`featstore --help`", "featstore --help", "pass", None),
+        Case("`featstore --help`", "featstore --help", None, None),
         Case("`featstore extract`, nothing new", "featstore extract", "featstore.extract()", None),
         Case(
             "`heads train --fusion sampling --n-per-class 50`",
